@@ -1,0 +1,1 @@
+"""What is learned from clean records, and how a record is judged against it."""

@@ -1,0 +1,1 @@
+"""What runs: record formats, windows, incidents, metrics, Kafka and the command line."""
