@@ -1,0 +1,123 @@
+"""Read Arrow cells of any type as text, numbers or times, alike for every source format."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+NUMBER_PATTERN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+NULL_WORDS = frozenset({"na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n", "-", "--", "?", "undefined"})
+TYPED_AS_TEXT = {b"dqwatch": b"text"}  # marks an Arrow field whose source could have held numbers but held text
+_EPOCH = datetime(1970, 1, 1)
+_EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
+_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def text_of(value: Any) -> str | None:
+    """The text form of one decoded value, in which 12 and 12.0 are the same."""
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()  # lone surrogates
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e18 else repr(float(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, list | dict):
+        try:
+            return msgspec.json.encode(value, enc_hook=str).decode()
+        except (UnicodeError, RecursionError):
+            return "[?]"
+    return str(value)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def is_time(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
+def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One chunk, with no dictionary."""
+    array = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    if pa.types.is_duration(array.type):
+        return array.view(pa.int64())
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def as_texts(cells: pa.Array) -> pa.Array:
+    kind = cells.type
+    if is_text(kind) or is_time(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return cells.cast(pa.string())
+    if pa.types.is_float32(kind) or pa.types.is_decimal(kind):
+        cells = cells.cast(pa.string()).cast(pa.float64())
+    return pa.array(map(text_of, cells.to_pylist()), pa.string(), size=len(cells))
+
+
+def nulls(cells: pa.Array, blanks: tuple[str, ...] = ()) -> np.ndarray:
+    """Cells that hold nothing. A CSV file cannot tell null from empty text, so no format does."""
+    missing = cells.is_null(nan_is_null=any(word.lower() == "nan" for word in blanks))
+    if is_text(cells.type):
+        missing = pc.or_(missing, pc.is_in(cells.cast(pa.string()), pa.array(["", *blanks])))
+    return missing.to_numpy(zero_copy_only=False)
+
+
+def as_numbers(cells: pa.Array) -> np.ndarray:
+    """Finite numbers, with NaN for everything else."""
+    if not (pa.types.is_integer(cells.type) or pa.types.is_float64(cells.type)):
+        # Going through text also gives a float32 or a decimal the value that its digits mean.
+        texts = cells.cast(pa.string()) if is_number(cells.type) else as_texts(cells)
+        try:
+            cells = texts.cast(pa.float64())
+        except pa.ArrowInvalid:
+            texts = pc.utf8_trim_whitespace(texts)
+            cells = pc.if_else(pc.match_substring_regex(texts, NUMBER_PATTERN), texts, None)
+    numbers = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _iso_seconds(text: str | None) -> float:
+    if not text or text.isdigit():
+        return np.nan
+    try:
+        moment = datetime.fromisoformat(text.strip().removesuffix(" UTC"))
+    except ValueError:
+        return np.nan
+    return (moment - (_EPOCH if moment.tzinfo is None else _EPOCH_UTC)).total_seconds()
+
+
+def iso_times(texts: pa.Array) -> np.ndarray:
+    return np.fromiter(map(_iso_seconds, texts.to_pylist()), float, len(texts))
+
+
+def _epoch_seconds(ticks: np.ndarray) -> np.ndarray:
+    """Seconds, milli-, micro- or nanoseconds, told apart by size."""
+    return ticks / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(ticks))
+
+
+def as_times(cells: pa.Array) -> np.ndarray:
+    """Seconds since 1970 in UTC, with NaN for what is no time. A time with no zone counts as UTC."""
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("ms"))
+    if pa.types.is_timestamp(cells.type):
+        seconds = as_numbers(cells.view(pa.int64())) / _TICKS[cells.type.unit]
+    elif is_number(cells.type):
+        seconds = _epoch_seconds(as_numbers(cells))
+    else:
+        texts = as_texts(cells)
+        seconds = iso_times(texts)
+        rest = np.flatnonzero(np.isnan(seconds))
+        if len(rest):
+            seconds[rest] = _epoch_seconds(as_numbers(texts.take(rest)))
+    return seconds

@@ -1,0 +1,65 @@
+"""What a model knows about each column."""
+
+from enum import IntEnum, StrEnum
+
+import msgspec
+
+
+class Role(StrEnum):
+    NUMBER = "number"
+    CATEGORY = "category"
+    TIME = "time"
+    COUNTER = "counter"  # a number that moves on with time, so its past range says nothing
+    IDENTIFIER = "identifier"
+    TEXT = "text"
+    IGNORE = "ignore"
+
+
+class State(IntEnum):
+    """How a cell reads, before any model has judged it."""
+
+    OK = 0
+    NULL = 1
+    INVALID = 2  # not of the column's type
+    NEW = 3  # an unseen category that looks like the known ones
+    NEAR = 4  # an unseen category that is evidently a slip for a known one
+    ODD = 5  # text of a shape that the column never had, or another column's category
+    MASKED = 6  # hidden from the predictors
+
+
+class Shape(msgspec.Struct, frozen=True):
+    """The lengths and character classes that a column's texts may have."""
+
+    shortest: int
+    longest: int
+    allowed: int
+    needed: int
+
+
+class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    role: Role
+    required: bool = False
+    blanks: tuple[str, ...] = ()  # words that training used for null
+    # Numbers, counters and times
+    decimals: int = 0
+    unrounded: bool = False  # values have all the digits of a float, and `decimals` is only how closely to look
+    low: float | None = None
+    high: float | None = None
+    quoted: bool = False  # the source had types, and held these numbers as text
+    # Categories, the commonest first
+    values: tuple[str, ...] = ()
+    counts: tuple[int, ...] = ()
+    open: bool = False  # training shows that new values keep coming
+    templates: tuple[str, ...] = ()  # where new values keep coming, but differ from the old in their digits alone
+    boolean: bool = False
+    # Categories, identifiers and text
+    shape: Shape | None = None
+
+    @property
+    def step(self) -> float:
+        return 10.0**-self.decimals
+
+    @property
+    def numeric(self) -> bool:
+        return self.role in (Role.NUMBER, Role.COUNTER)

@@ -1,0 +1,102 @@
+"""A batch of records as two matrices, rows innermost: what each cell holds, and how it reads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqwatch.models import cells
+from dqwatch.models.columns import Column, Role, State
+from dqwatch.models.shapes import misshapen
+from dqwatch.models.spelling import Speller, template_of
+
+UNSEEN = -1.0  # the code of a category that training did not show
+_LARGEST = 1e60  # keeps powers and products of cells finite
+
+
+@dataclass
+class Frame:
+    values: np.ndarray  # [column, row]: a number, UTC seconds or a category's code; NaN if null or invalid
+    states: np.ndarray  # [column, row] of State
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def take(self, rows: np.ndarray) -> "Frame":
+        return Frame(self.values.take(rows, 1), self.states.take(rows, 1))
+
+    def batches(self) -> Iterator["Frame"]:
+        for start in range(0, len(self), 8192):
+            yield Frame(self.values[:, start : start + 8192], self.states[:, start : start + 8192])
+
+    def sample(self, rows: int) -> "Frame":
+        """At most that many rows, evenly spread."""
+        return self.take(np.linspace(0, len(self) - 1, min(rows, len(self))).astype(int))
+
+
+class Framer:
+    """Turns Arrow tables into frames of one model's columns."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        categories = {at: column for at, column in enumerate(columns) if column.role is Role.CATEGORY}
+        self.spellers = {at: Speller(column.values) for at, column in categories.items()}
+        self.codes = {at: {text: code for code, text in enumerate(c.values)} for at, c in categories.items()}
+        self._vocabularies = {at: pa.array(column.values, pa.string()) for at, column in categories.items()}
+        common = {at: set(column.values[:1000]) for at, column in categories.items()}
+        # For each category, the columns that hold other things: a new origin may well be an old destination.
+        self._strangers = {
+            at: [theirs for theirs in common.values() if len(own & theirs) <= 0.1 * min(len(own), len(theirs))]
+            for at, own in common.items()
+        }
+
+    def arrays(self, table: pa.Table) -> list[pa.Array]:
+        """The table's cells in the model's column order; a column that it lacks is null."""
+        names = set(table.column_names)
+        return [cells.plain(table[c.name]) if c.name in names else pa.nulls(table.num_rows) for c in self.columns]
+
+    def frame(self, arrays: Sequence[pa.Array], trained_on: bool = False) -> Frame:
+        """With `trained_on`, each row is read as if it alone had been left out of the training data."""
+        shape = (len(self.columns), len(arrays[0]))
+        frame = Frame(np.zeros(shape), np.zeros(shape, np.uint8))
+        for at, (column, array) in enumerate(zip(self.columns, arrays)):
+            if column.role is Role.IGNORE:
+                continue
+            values, states = frame.values[at], frame.states[at]
+            missing = cells.nulls(array, column.blanks)
+            if column.role is Role.CATEGORY:
+                self._read_category(at, array, missing, values, states, trained_on)
+            elif column.shape:
+                states[misshapen(cells.as_texts(array), column.shape)] = State.ODD
+            else:
+                values[:] = cells.as_times(array) if column.role is Role.TIME else cells.as_numbers(array)
+                states[np.isnan(values)] = State.INVALID
+            states[missing], values[missing] = State.NULL, np.nan
+        frame.values.clip(-_LARGEST, _LARGEST, out=frame.values)
+        return frame
+
+    def _read_category(
+        self, at: int, array: pa.Array, missing: np.ndarray, codes: np.ndarray, states: np.ndarray, trained_on: bool
+    ) -> None:
+        column, texts = self.columns[at], cells.as_texts(array)
+        texts = pc.utf8_lower(texts) if column.boolean else texts
+        codes[:] = pc.index_in(texts, self._vocabularies[at]).to_numpy(zero_copy_only=False)
+        known = sum(count > 2 for count in column.counts) if trained_on else len(column.values)
+        unseen = np.flatnonzero(~(codes < known) & ~missing)
+        if not len(unseen):
+            return
+        assert column.shape
+        codes[unseen] = np.nan_to_num(codes[unseen], nan=UNSEEN)
+        encoded = texts.take(unseen).dictionary_encode()
+        distinct = encoded.dictionary.to_pylist()
+        kinds = np.where(misshapen(encoded.dictionary, column.shape), State.ODD, State.NEW)
+        for i, (text, matches) in enumerate(zip(distinct, self.spellers[at].matches(distinct))):
+            if matches and matches[0].evident:
+                kinds[i] = State.NEAR
+            elif any(text in theirs for theirs in self._strangers[at]) or (
+                column.templates and template_of(text) not in column.templates
+            ):
+                kinds[i] = State.ODD
+        states[unseen] = kinds[encoded.indices.to_numpy()]

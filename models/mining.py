@@ -1,0 +1,234 @@
+"""Find the relations that hold on nearly all clean rows."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, islice, permutations
+
+import numpy as np
+
+from dqwatch.models.calendar import followed_part
+from dqwatch.models.columns import Column, Role, State
+from dqwatch.models.frame import UNSEEN, Frame
+from dqwatch.models.relations import DatePart, Lookup, Order, Product, Relation, Sum, joined
+
+_EQUATION_HOLDS = 0.95
+_MAX_TERMS = 12
+_MAX_KEYS = 5000
+_LOOKUPS_PER_COLUMN = 3
+
+
+def mine_relations(columns: Sequence[Column], frame: Frame, rng: np.random.Generator) -> list[Relation]:
+    """`frame` is in the order of the stream."""
+    values = np.where(frame.states > State.NEW, np.nan, frame.values)
+    for at in (at for at, column in enumerate(columns) if column.role is Role.CATEGORY):
+        one_offs = values[at] == UNSEEN  # each differs from all other values
+        values[at, one_offs] = UNSEEN - np.arange(np.count_nonzero(one_offs))
+    chosen = rng.permutation(len(frame))[:30_000]
+    shuffled, in_order = values[:, chosen], values[:, np.sort(chosen)]
+    having = {role: [at for at, column in enumerate(columns) if column.role is role] for role in Role}
+    numbers = [at for at in having[Role.NUMBER] if np.isfinite(shuffled[at]).mean() > 0.2]
+    equations = _equations(columns, numbers, shuffled[:, :4000])
+    orders = [
+        order
+        for order in _orders(numbers, having[Role.TIME], shuffled[:, :10_000])
+        if not any({*order.members} <= {*equation.members} for equation in equations)
+    ]
+    date_parts = [
+        DatePart(counter, (time,), part)
+        for counter in having[Role.COUNTER]
+        for time in having[Role.TIME]
+        if (part := followed_part(shuffled[counter], shuffled[time]))
+    ]
+    lookups = _lookups(having[Role.CATEGORY] + having[Role.NUMBER], in_order, equations)
+    return [*equations, *orders, *date_parts, *lookups]
+
+
+def _holding(relation: Relation, values: np.ndarray) -> float:
+    status = relation.status(values)
+    return float(np.mean(status[status != 0] > 0)) if np.count_nonzero(status) >= 30 else 0.0
+
+
+def _commonest_share(values: np.ndarray) -> float:
+    counts = np.unique(values[np.isfinite(values)], return_counts=True)[1]
+    return counts.max() / counts.sum() if len(counts) else 1.0
+
+
+def _equations(columns: Sequence[Column], numbers: list[int], values: np.ndarray) -> list[Sum | Product]:
+    varying = [at for at in numbers if _commonest_share(values[at]) < 0.98]
+    steady = [at for at in numbers if at not in varying and np.nanmedian(values[at]) != 0]
+    rare = [at for at in numbers if at not in varying and at not in steady]
+    guesses: list[Sum | Product] = []
+    for target in varying:
+        others = [at for at in varying if at != target]
+        guesses += _triples(columns[target], target, others, values)
+        guesses += _long_sum(columns[target], target, others + rare, steady, values)
+
+    found: list[Sum | Product] = []
+
+    # Of the forms of one equation, keep the one that reads best and loses least to rounding.
+    def awkwardness(equation: Sum | Product) -> tuple[int, int, float]:
+        constant = [equation.constant] if isinstance(equation, Sum) and equation.constant else []
+        terms = [*equation.weights, *constant]
+        minuses = sum(term < 0 for term in terms) if isinstance(equation, Sum) else 0
+        return minuses, len(terms), equation.tolerance / np.nanmean(np.abs(values[equation.target]))
+
+    for guess in sorted(guesses, key=awkwardness):
+        if any(
+            len({*known.members} & {*guess.members}) > 0.7 * min(len(known.members), len(guess.members))
+            for known in found
+        ):
+            continue
+        held = _holding(guess, values)
+        by_chance = values.copy()
+        by_chance[guess.target] = np.roll(values[guess.target], 1)
+        if held >= _EQUATION_HOLDS and 1 - held < 0.1 * (1 - _holding(guess, by_chance)):
+            found.append(guess)
+    return found
+
+
+def _triples(column: Column, target: int, others: list[int], values: np.ndarray) -> Iterator[Sum | Product]:
+    """Every a + b, a * b and a / b that gives the target on most of a few rows."""
+    rows = np.flatnonzero(np.nan_to_num(values[target]))[:24]
+    wanted, terms, rounding = values[target, rows], values[others][:, rows], 0.51 * column.step
+    a, b = terms[:, None], terms[None]
+
+    def pairs(results: np.ndarray, neutral: float, symmetric: bool) -> list[tuple[int, int]]:
+        fits = np.argwhere((np.abs(results - wanted) <= rounding).mean(2) > 0.7)
+        matters = (terms != neutral).mean(1) > 0.05
+        return [(others[i], others[j]) for i, j in fits if matters[i] & matters[j] & (i < j if symmetric else i != j)]
+
+    with np.errstate(all="ignore"):
+        sums, products, ratios = pairs(a + b, 0, True), pairs(a * b, 1, True), pairs(a / b, 1, False)
+    for pair in sums[:20]:
+        short = Sum(target, pair, (1.0, 1.0), 0.0, rounding)
+        if _holding(short, values) >= 0.995:  # one that only mostly holds is a longer sum with a term left out
+            yield short
+    yield from (Product(target, pair, (1.0, 1.0), 1.0, rounding) for pair in products[:20])
+    yield from (Product(target, pair, (1.0, -1.0), 1.0, rounding) for pair in ratios[:20])
+
+
+def _long_sum(column: Column, target: int, others: list[int], steady: list[int], values: np.ndarray) -> Iterator[Sum]:
+    """A regression that learns to ignore the rows that do not fit, with its weights rounded."""
+    values = values[:, np.isfinite(values[target])][:, :1500]
+    others = [at for at in others if np.isfinite(values[at]).mean() > 0.9]
+    rows = values[:, np.isfinite(values[others]).all(0)]
+    if not others or rows.shape[1] < 3 * len(others) + 30:
+        return
+    centre = np.median(rows[others], axis=1, keepdims=True)
+    scale = np.abs(rows[others] - centre).mean(1, keepdims=True) + 1e-30
+    design, wanted = np.vstack([(rows[others] - centre) / scale, np.ones(rows.shape[1])]), rows[target]
+    deviations = np.abs(wanted - np.median(wanted))
+    spread = max(np.quantile(deviations, 0.9), column.step)
+    trust = 1 / (1 + (design**2).mean(0) + (deviations / spread) ** 4)
+    for attempt in range(20):
+        weighted = design * (trust / trust.mean())
+        fitted = np.linalg.solve(weighted @ design.T + 1e-7 * np.eye(len(design)), weighted @ wanted)
+        misses = np.abs(fitted @ design - wanted)
+        if attempt == 3 and np.median(misses) > 0.05 * spread:
+            return
+        trust = 1 / (misses**2 + np.median(misses) ** 2 + (0.01 * column.step) ** 2)
+
+    weights = fitted[:-1] / scale[:, 0]
+    weights = np.where(np.abs(weights - weights.round()) < 0.004, weights.round(), weights.round(3))
+    terms = {at: float(weight) for at, weight in zip(others, weights) if weight}
+    if not 0 < len(terms) <= _MAX_TERMS:
+        return
+    rest = wanted - sum(weight * rows[at] for at, weight in terms.items())
+    constant = round(float(np.median(rest)), column.decimals) + 0.0
+    # A fee that hardly ever changes looks like a constant to the regression.
+    fees = [fees for n in (1, 2, 3) for fees in combinations(steady[:12], n)] if constant else []
+    paid = {some: np.mean(np.abs(rest - rows[list(some)].sum(0)) < column.step / 2) for some in fees}
+    if paid and paid[best := max(paid, key=paid.__getitem__)] >= _EQUATION_HOLDS:
+        terms, constant = terms | dict.fromkeys(best, 1.0), 0.0
+    sources = tuple(sorted(terms, key=lambda at: (terms[at] < 0, at)))
+    yield Sum(target, sources, tuple(terms[at] for at in sources), constant, 0.51 * column.step)
+
+
+def _orders(numbers: list[int], times: list[int], values: np.ndarray) -> list[Order]:
+    found = []
+    rolled = np.roll(values, 1, axis=1)
+    for group in (times, numbers):
+        ranked = []
+        for low, high in permutations(group, 2):
+            broken = np.count_nonzero(values[low] > values[high])
+            by_chance = np.count_nonzero(rolled[low] > values[high])
+            if by_chance >= 25 and broken <= 0.01 * by_chance and np.mean(values[low] < values[high]) > 0.05:
+                ranked.append((-by_chance, low, high))
+        found += [Order(high, (low,)) for _, low, high in sorted(ranked)[: 2 * len(group)]]
+    return found
+
+
+def _codes(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), np.unique(values, return_inverse=True)[1], -1)
+
+
+def _agreement(keys: np.ndarray, results: np.ndarray, by_key: np.ndarray) -> tuple[float, int]:
+    """How often a row's result is that of the row before it with the same key, and the number of such rows."""
+    rows = by_key[results[by_key] >= 0]
+    repeats = keys[rows[1:]] == keys[rows[:-1]]
+    count = int(np.count_nonzero(repeats))
+    return np.count_nonzero(repeats & (results[rows[1:]] == results[rows[:-1]])) / max(count, 1), count
+
+
+def _by_key(keys: np.ndarray) -> np.ndarray:
+    return np.argsort(keys, kind="stable")[np.count_nonzero(keys < 0) :]
+
+
+def _pair_agreement(first: np.ndarray, second: np.ndarray, results: np.ndarray) -> tuple[float, int]:
+    pairs = np.where((first < 0) | (second < 0), -1, first * len(first) + second)
+    return _agreement(pairs, results, _by_key(pairs))
+
+
+def _lookups(candidates: list[int], values: np.ndarray, equations: list[Sum | Product]) -> Iterator[Lookup]:
+    codes = {at: _codes(values[at]) for at in candidates}
+    # A column whose values hardly repeat can be neither key nor result.
+    codes = {at: code for at, code in codes.items() if 0 < code.max() < 0.7 * np.count_nonzero(code >= 0)}
+    orders = {at: _by_key(code) for at, code in codes.items()}
+    small = sorted(codes, key=lambda at: codes[at].max())[:20]
+    for target, results in codes.items():
+        by_chance = _agreement(np.zeros(len(results)), results, np.arange(len(results)))[0]
+        needed, enough = 1 - 0.03 * (1 - by_chance), max(30, 0.15 * np.count_nonzero(results >= 0))
+        scores: dict[tuple[int, ...], tuple[float, int]] = {
+            (at,): _agreement(codes[at], results, orders[at]) for at in codes if at != target
+        }
+        promising = [key for key in sorted(scores, key=scores.__getitem__)[-3:] if scores[key][0] > 0.4 + by_chance / 2]
+        # Some pair or other "settles" a column that is nearly constant anyway.
+        for (first,) in (key for key in promising if scores[key][0] < needed and by_chance < 0.8):
+            for second in (at for at in small if at not in (target, first) and (at, first) not in scores):
+                agreed, count = _pair_agreement(codes[first], codes[second], results)
+                # Any second key thins out the repeats; it must do better than a meaningless one.
+                if agreed >= needed and scores[second,][0] < needed:
+                    unrelated = _pair_agreement(codes[first], np.roll(codes[second], 1), results)[0]
+                    if 1 - agreed < 0.1 * (1 - unrelated):
+                        scores[first, second] = agreed, count
+        good = [
+            sources
+            for sources, (agreed, count) in scores.items()
+            if agreed >= needed
+            and count >= enough
+            and count * (1 - by_chance) >= 25
+            and not any({target, *sources} <= {*equation.members} for equation in equations)
+        ]
+        ranked = sorted(good, key=lambda sources: (len(sources), -scores[sources][1]))
+        proven = (sources for sources in ranked if _generalises(target, sources, values))
+        yield from (_lookup(target, sources, values) for sources in islice(proven, _LOOKUPS_PER_COLUMN))
+
+
+def _generalises(target: int, sources: tuple[int, ...], values: np.ndarray) -> bool:
+    """Whether a table made from some of the rows is right on others, and on later ones: timetables change."""
+    cut = values.shape[1] * 2 // 3
+    alternate, earlier = _lookup(target, sources, values[:, ::2]), _lookup(target, sources, values[:, :cut])
+    if not alternate.results or _holding(alternate, values[:, 1::2]) < 0.99:
+        return False
+    later = earlier.status(values[:, cut:]) if earlier.results else np.zeros(0)
+    return bool(np.count_nonzero(later < 0) <= 1 + 0.01 * np.count_nonzero(later))
+
+
+def _lookup(target: int, sources: tuple[int, ...], values: np.ndarray) -> Lookup:
+    rows = values[[*sources, target]]
+    rows = rows[:, np.isfinite(rows).all(0)]
+    combos, counts = np.unique(rows, axis=1, return_counts=True)
+    key_of = np.unique(joined(combos[:-1]), return_inverse=True)[1]
+    settled = np.flatnonzero((counts >= 2) & (counts >= 0.97 * np.bincount(key_of, counts)[key_of]))
+    kept = np.sort(settled[np.argsort(-counts[settled], kind="stable")][:_MAX_KEYS])
+    *keys, results = (tuple(row) for row in combos[:, kept].tolist())
+    return Lookup(target, sources, tuple(keys), results)
