@@ -1,0 +1,43 @@
+"""The choices that training takes."""
+
+from enum import StrEnum
+
+import msgspec
+
+
+class MethodName(StrEnum):
+    DEFAULT = "default"
+    DQUAG = "dquag"
+    CDC = "cdc"
+
+
+class GraphLayers(StrEnum):
+    GAT_GIN = "gat-gin"
+    GCN = "gcn"
+    GCN_GAT = "gcn-gat"
+    GCN_GIN = "gcn-gin"
+
+
+class GivenGraph(msgspec.Struct, frozen=True):
+    """Pairs of related columns, from outside the data's own statistics."""
+
+    source: str
+    edges: tuple[tuple[str, str], ...]
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    method: MethodName = MethodName.DEFAULT
+    false_flag_rate: float = 0.01
+    seed: int = 0
+    graph: GivenGraph | None = None
+    # Published DQuaG
+    layers: GraphLayers = GraphLayers.GAT_GIN
+    cell_deviations: float = 5.0
+    batch_factor: float = 1.2
+    # Published CDC
+    confidence: float = 0.99
+
+    @property
+    def strictest_rate(self) -> float:
+        """The rate that the held-out rows must be enough for."""
+        return 1 - self.confidence if self.method is MethodName.CDC else self.false_flag_rate
