@@ -1,0 +1,92 @@
+"""What went wrong in a flagged cell, and what it should hold."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from dqwatch.models import cells
+from dqwatch.models.beliefs import Beliefs
+from dqwatch.models.columns import State
+from dqwatch.models.encoding import Encoder
+from dqwatch.models.findings import Reason
+from dqwatch.models.frame import Frame, Framer
+from dqwatch.models.relations import Lookup, Product, Sum, statuses
+
+SURE = 0.97
+
+
+@dataclass
+class Diagnosis:
+    reason: Reason
+    value: float | None = None  # as in a frame, with NaN for null; None where there is nothing to suggest
+    safe: bool = False  # the cause is recognised, and the value very likely right
+    partner: int | None = None  # the column whose cell this one changed places with
+    text: str | None = None  # the value, where that is a category not known from training
+
+    @property
+    def state(self) -> State:
+        """How the cell reads once it is repaired."""
+        return State.NEW if self.text else State.NULL if self.value is None or math.isnan(self.value) else State.OK
+
+
+@dataclass
+class Suspects:
+    """The flagged rows of a batch, and all that is known of them."""
+
+    framer: Framer
+    encoder: Encoder
+    arrays: list[pa.Array]
+    frame: Frame
+    scores: np.ndarray  # [column, row]
+    flagged: np.ndarray  # [column, row]
+    statuses: np.ndarray  # [relation, row]
+    beliefs: Beliefs
+    _texts: dict[int, list[str | None]] = field(default_factory=dict)
+
+    def text(self, column: int, row: int) -> str | None:
+        if column not in self._texts:
+            self._texts[column] = cells.as_texts(self.arrays[column]).to_pylist()
+        return self._texts[column][row]
+
+    def tried(self, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For changed copies of these rows: whether an exact relation now holds, and whether any newly breaks."""
+        before, after = self.statuses[:, rows], statuses(self.encoder.relations, values)
+        confirmed = np.zeros(len(rows), bool)
+        for relation, was, now in zip(self.encoder.relations, before, after):
+            if isinstance(relation, Sum | Product | Lookup):
+                confirmed |= (now > 0) & (
+                    was < 0 if isinstance(relation, Lookup) and not relation.telling else was <= 0
+                )
+        return confirmed, np.asarray(((after < 0) & (before >= 0)).any(0))
+
+    def solved(self, column: int) -> np.ndarray:
+        """[row]: the value that relations to unflagged cells give this column; NaN where none do, or they differ."""
+        values, found = np.where(self.flagged, np.nan, self.frame.values), np.full(len(self.frame), np.nan)
+        disputed, about = np.zeros(len(self.frame), bool), self.encoder.columns[column]
+        for relation in (relation for relation in self.encoder.relations if column in relation.members):
+            solution = relation.solve(values, column)
+            if isinstance(relation, Sum | Product):
+                solution = solution.round(about.decimals) + 0.0
+                holds = []
+                for offset in (-about.step, 0, about.step):  # rounding may leave room for several values
+                    values[column] = solution + offset
+                    holds.append(relation.status(values) > 0)
+                solution = np.where(holds[1] & ~holds[0] & ~holds[2], solution, np.nan)
+            disputed |= np.abs(solution - found) > 0
+            found = np.where(np.isnan(found), solution, found)
+        return np.where(disputed, np.nan, found)
+
+
+Diagnoses = dict[tuple[int, int], Diagnosis]  # by column and row
+
+
+def with_repairs(frame: Frame, repairs: Diagnoses) -> tuple[np.ndarray, Frame]:
+    """The rows that have repairs, and a copy of them with the repairs made."""
+    columns, rows = np.array([*repairs], int).reshape(-1, 2).T
+    changed, at = np.unique(rows, return_inverse=True)
+    repaired = frame.take(changed)
+    repaired.values[columns, at] = [diagnosis.value for diagnosis in repairs.values()]
+    repaired.states[columns, at] = [diagnosis.state for diagnosis in repairs.values()]
+    return changed, repaired

@@ -1,0 +1,67 @@
+"""Put a diagnosis into a sentence."""
+
+from dqwatch.models.cells import text_of
+from dqwatch.models.columns import Role, State
+from dqwatch.models.diagnosis import Diagnosis, Suspects
+from dqwatch.models.findings import Reason
+from dqwatch.models.relations import Product, Sum
+from dqwatch.models.repair import broken_relation
+
+_LONGEST_QUOTE = 60
+
+
+def explain(suspects: Suspects, at: int, row: int, diagnosis: Diagnosis, suggested: str | None) -> str:
+    encoder = suspects.encoder
+    column, value = encoder.columns[at], suspects.frame.values[at, row]
+    plain = suspects.frame.states[at, row] == State.OK and not column.shape
+    subject = f"{column.name} {suspects.text(at, row) if plain else _quoted(suspects.text(at, row))}"
+    meant = "null" if suggested is None else _quoted(suggested) if column.shape else suggested
+    match diagnosis.reason:
+        case Reason.MISSING:
+            return f"{column.name} is missing, and clean records {'' if column.required else 'like this one '}have it"
+        case Reason.WRONG_TYPE:
+            return f"{subject} is not {'a finite number' if column.numeric else 'an ISO 8601 or epoch time'}"
+        case Reason.NEW_VALUE:
+            hint = f"; the nearest guess is {meant}" if suggested else ""
+            return f"{subject} is not among the {len(column.values):,} values known from training{hint}"
+        case Reason.ODD_SHAPE:
+            return f"{subject} differs in length or kind of characters from the values seen in training"
+        case Reason.TYPO:
+            return f"{subject} looks like a typo of {meant}"
+        case Reason.FORMAT:
+            return f"{subject} is written as {meant} in clean records"
+        case Reason.SWAPPED:
+            assert diagnosis.partner is not None
+            return f"{subject} seems to have changed places with {encoder.columns[diagnosis.partner].name}"
+        case Reason.SIGN:
+            return f"{subject} seems to have the wrong sign{_relation_clause(suspects, at, row)}"
+        case Reason.SCALE:
+            factor = f"{value / diagnosis.value:g} times" if diagnosis.value else "a multiple of"
+            return f"{subject} seems to be {factor} the true {meant}{_relation_clause(suspects, at, row)}"
+        case Reason.BROKEN_RELATION:
+            return f"{subject} does not fit the record{_relation_clause(suspects, at, row)}"
+        case Reason.OUT_OF_RANGE if column.role is Role.NUMBER:
+            low, high = encoder.codebooks[encoder.node_of[at]].knots[[0, -1]].round(column.decimals).tolist()
+            return f"{subject} is outside the range seen in training, about {text_of(low)} to {text_of(high)}"
+        case Reason.OUT_OF_RANGE:
+            limits = f"{column.low:g} to {column.high:g}"
+            return f"{subject} is " + (f"outside {limits}" if column.numeric else "decades from the training times")
+        case _:
+            hint = f"; {meant} would be usual" if suggested else ""
+            return f"{subject} is unlikely given the rest of the record{hint}"
+
+
+def _quoted(text: str | None) -> str:
+    text = text or ""
+    return f'"{text[:_LONGEST_QUOTE]}…"' if len(text) > _LONGEST_QUOTE else f'"{text}"'
+
+
+def _relation_clause(suspects: Suspects, at: int, row: int) -> str:
+    relation, columns = broken_relation(suspects, at, row), suspects.encoder.columns
+    if relation is None:
+        return ""
+    clause = f": in clean records, {relation.describe([column.name for column in columns])}"
+    if isinstance(relation, Sum | Product):
+        expected = relation.solve(suspects.frame.values[:, row : row + 1], relation.target)[0]
+        clause += f", which gives {text_of(round(float(expected), columns[relation.target].decimals))}"
+    return clause

@@ -1,0 +1,126 @@
+"""The default method: DQuaG and CDC blended, calibrated on the row, with repairs that undo a cause."""
+
+from functools import partial
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import torch
+
+from dqwatch.models import conformal
+from dqwatch.models.beliefs import Beliefs
+from dqwatch.models.cdc import CDC
+from dqwatch.models.cells import text_of
+from dqwatch.models.diagnosis import Suspects
+from dqwatch.models.dquag import DQuaG
+from dqwatch.models.encoding import Encoder
+from dqwatch.models.explain import explain
+from dqwatch.models.findings import Finding, RepairMode, value_of
+from dqwatch.models.frame import Frame, Framer
+from dqwatch.models.networks import Arrays, load_weights, weights_of
+from dqwatch.models.nodes import Node
+from dqwatch.models.prediction_sets import Expected, PredictionSets, describe_sizes
+from dqwatch.models.relations import Relation
+from dqwatch.models.repair import diagnose
+from dqwatch.models.scoring import BY_RULE, Scorer
+from dqwatch.models.settling import Case, Cases, settle
+
+# Even where the false-flag rate leaves room, a row is flagged only if it is likelier wrong than right.
+LEAST_THRESHOLD = 0.5
+_SHOWN_RELATIONS = 15
+
+
+class JudgeSettings(msgspec.Struct, frozen=True, tag="default", tag_field="method"):
+    nodes: tuple[Node, ...]
+    relations: tuple[Relation, ...]
+    false_flag_rate: float
+    set_sizes: dict[str, float] = {}  # each column's mean relative prediction set, on held-out rows
+
+
+class Judge:
+    def __init__(
+        self, framer: Framer, settings: JudgeSettings, scorer: Scorer, sets: PredictionSets, reference: np.ndarray
+    ) -> None:
+        """`reference` holds the sorted scores of held-out clean rows."""
+        self.framer, self.settings, self.scorer, self.sets, self.reference = framer, settings, scorer, sets, reference
+        self.rows_at_once = scorer.rows_at_once
+        # Rules always apply. Where new values alone use up the rate, the networks get their strictest threshold.
+        strictest = reference[reference < BY_RULE].max(initial=LEAST_THRESHOLD)
+        self.threshold = float(
+            np.clip(conformal.threshold(reference, settings.false_flag_rate), LEAST_THRESHOLD, strictest)
+        )
+
+    def arrays(self) -> Arrays:
+        scorer = self.scorer
+        own = {"reference": self.reference, "cutoffs": self.sets.cutoffs, "graph": scorer.dquag.neighbours.numpy()}
+        return own | scorer.encoder.arrays() | weights_of(scorer.dquag, "dquag") | weights_of(scorer.cdc, "cdc")
+
+    @classmethod
+    def restore(cls, framer: Framer, settings: JudgeSettings, arrays: Arrays, device: torch.device) -> "Judge":
+        encoder = Encoder.restore(framer.columns, settings.nodes, settings.relations, arrays)
+        dquag = load_weights(DQuaG(encoder.sizes, torch.tensor(arrays["graph"])), "dquag", arrays)
+        scorer = Scorer(encoder, dquag, load_weights(CDC(encoder.sizes), "cdc", arrays), device)
+        return cls(framer, settings, scorer, PredictionSets(encoder, arrays["cutoffs"]), arrays["reference"])
+
+    def describe(self) -> list[str]:
+        names = [column.name for column in self.framer.columns]
+        relations = [f"  {relation.describe(names)}" for relation in self.settings.relations]
+        more = [f"  and {len(relations) - _SHOWN_RELATIONS} more"] if len(relations) > _SHOWN_RELATIONS else []
+        return [
+            "Relations that hold on nearly all rows:" if relations else "No exact relations between columns.",
+            *relations[:_SHOWN_RELATIONS],
+            *more,
+            *describe_sizes(self.settings.set_sizes.items()),
+            f"Calibrated to flag at most {100 * self.settings.false_flag_rate:g}% of clean rows.",
+        ]
+
+    def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
+        return settle(self.framer.columns, frame, partial(self._examine, arrays), policy)
+
+    def _examine(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray) -> Cases:
+        """`origins` says which row of `arrays` each of the frame's is."""
+        scores, encoder = self.scorer.score(frame), self.scorer.encoder
+        kept = np.flatnonzero(scores.rows[scores.suspects] > self.threshold)
+        if not len(kept):
+            return {}
+        rows, cells, chances = scores.suspects[kept], scores.cells[:, kept], scores.chances[:, :, kept]
+        flagged = cells > self.threshold - LEAST_THRESHOLD
+        flagged[cells.argmax(0), np.arange(len(rows))] = True
+        origins = origins[rows]
+        suspects = Suspects(
+            self.framer,
+            encoder,
+            [array.take(origins) for array in arrays],
+            frame.take(rows),
+            cells,
+            flagged,
+            scores.statuses[:, kept],
+            Beliefs(encoder, chances),
+        )
+        diagnoses = diagnose(suspects, self.scorer)
+        p_values = conformal.p_values(self.reference, cells - cells.max(0) + scores.rows[rows])
+        expected: dict[tuple[int, int], Expected] = {}
+        for at, node in encoder.node_of.items():
+            if own := np.flatnonzero(flagged[at]).tolist():
+                expected |= zip([(at, row) for row in own], self.sets.expected(node, chances[node][:, own]))
+
+        cases: Cases = {}
+        for (at, row), diagnosis in diagnoses.items():
+            column, partner = encoder.columns[at], diagnosis.partner
+            value = diagnosis.text or (value_of(column, diagnosis.value) if partner is None else None)
+            suggested = text_of(value) if partner is None else suspects.text(partner, row)
+            finding = Finding(
+                int(origins[row]),
+                column.name,
+                diagnosis.reason,
+                explain(suspects, at, row, diagnosis, suggested),
+                suspects.text(at, row),
+                suggested,
+                float(min(p_values[at, row], p_values[at if partner is None else partner, row])),
+                False,
+                *expected.get((at, row), (None, None)),
+                value=value,
+                swap_with=None if partner is None else encoder.columns[partner].name,
+            )
+            cases.setdefault(finding.row, {})[at] = Case(finding, diagnosis)
+        return cases

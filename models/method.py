@@ -1,0 +1,51 @@
+"""What every detection method offers, and what it is given."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import torch
+
+from dqwatch.models.findings import Finding, RepairMode
+from dqwatch.models.frame import Frame, Framer
+from dqwatch.models.networks import Arrays
+from dqwatch.models.nodes import Node
+
+
+@dataclass
+class Material:
+    """What a method learns from."""
+
+    framer: Framer
+    nodes: list[Node]
+    known: Frame  # all the distinct rows
+    fit: Frame  # those that are not held out
+    held_out: pa.Table
+    rng: np.random.Generator
+    device: torch.device
+    progress: Callable[[float], None]
+
+    def held_out_batches(self, rows: int) -> Iterator[tuple[int, list[pa.Array], Frame]]:
+        """Each with its first row."""
+        for start in range(0, self.held_out.num_rows, rows):
+            arrays = self.framer.arrays(self.held_out.slice(start, rows))
+            yield start, arrays, self.framer.frame(arrays, trained_on=True)
+
+
+class Method(Protocol):
+    rows_at_once: int
+
+    @property
+    def settings(self) -> msgspec.Struct:
+        """With `arrays`, all that the method has learned."""
+
+    def arrays(self) -> Arrays: ...
+
+    def describe(self) -> list[str]:
+        """What it has learned, in lines for a person."""
+
+    def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
+        """In order of row and column. `arrays`, `frame` and `policy` each follow the model's columns."""

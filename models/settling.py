@@ -1,0 +1,114 @@
+"""Repair a row until nothing is left to repair, so that repairing a repaired record changes nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from dqwatch.models.cells import text_of
+from dqwatch.models.columns import Column, Role
+from dqwatch.models.diagnosis import Diagnosis, with_repairs
+from dqwatch.models.findings import Finding, RepairMode, value_of
+from dqwatch.models.frame import Frame
+
+_ROUNDS = 5
+
+
+@dataclass
+class Case:
+    finding: Finding
+    diagnosis: Diagnosis
+
+
+Cases = dict[int, dict[int, Case]]  # by row and column
+Examine = Callable[[Frame, np.ndarray], Cases]  # takes a frame, and the number of each of its rows
+
+
+def settle(columns: Sequence[Column], frame: Frame, examine: Examine, policy: list[RepairMode]) -> list[Finding]:
+    cases = examine(frame, np.arange(len(frame)))
+    _settle_safe_repairs(cases, frame, examine)
+    for row in cases.values():
+        for column, case in row.items():
+            case.finding.applied = case.diagnosis.safe and _allowed(policy, column, case.diagnosis)
+    if RepairMode.ALL in policy:
+        _settle_guesses(columns, cases, frame, examine, policy)
+    return [cases[row][column].finding for row in sorted(cases) for column in sorted(cases[row])]
+
+
+def _allowed(policy: list[RepairMode], column: int, diagnosis: Diagnosis) -> bool:
+    """A swap needs the consent of both its columns."""
+    involved = (at for at in (column, diagnosis.partner) if at is not None)
+    return diagnosis.value is not None and all(policy[at].allows(diagnosis.safe) for at in involved)
+
+
+def _examine_repaired(frame: Frame, repairs: Cases, examine: Examine) -> Cases:
+    cells = {(column, row): case.diagnosis for row, own in repairs.items() for column, case in own.items()}
+    rows, repaired = with_repairs(frame, cells)
+    return examine(repaired, rows) if len(rows) else {}
+
+
+def _settle_safe_repairs(cases: Cases, frame: Frame, examine: Examine) -> None:
+    """One repair can make another sure, or clear a cell that only looked wrong beside it."""
+
+    def safe(own: dict[int, Case]) -> dict[int, Case]:
+        return {column: case for column, case in own.items() if case.diagnosis.safe}
+
+    made = {row: repairs for row, own in cases.items() if (repairs := safe(own))}
+    restless = []
+    for _ in range(_ROUNDS):
+        later = _examine_repaired(frame, made, examine)
+        for row in [*made]:
+            found = later.get(row, {})
+            if not (more := safe(found)):
+                untouched = {c: case for c, case in found.items() if case.diagnosis.partner not in made[row]}
+                cases[row] = untouched | made.pop(row)
+            elif more.keys() & made[row].keys():
+                restless.append(row)
+                del made[row]
+            else:
+                made[row] |= more
+    for row in [*restless, *made]:  # repairs that lead to no rest were not sure after all
+        for case in cases[row].values():
+            case.diagnosis.safe = False
+
+
+def _settle_guesses(
+    columns: Sequence[Column], cases: Cases, frame: Frame, examine: Examine, policy: list[RepairMode]
+) -> None:
+    """A guess may be flagged in its turn. A row whose guesses never come to rest gets none."""
+
+    def wanted(own: dict[int, Case]) -> dict[int, Case]:
+        return {column: case for column, case in own.items() if _allowed(policy, column, case.diagnosis)}
+
+    made = {row: repairs for row, own in cases.items() if (repairs := wanted(own))}
+    for _ in range(_ROUNDS):
+        later = _examine_repaired(frame, made, examine)
+        for row in [*made]:
+            more = wanted(later.get(row, {}))
+            if not more:
+                _apply(cases[row], made.pop(row), frame.values[:, row])
+                continue
+            made[row], more = (
+                {at: _in_place(columns[at], case) for at, case in own.items()} for own in (made[row], more)
+            )
+            made[row] |= more
+
+
+def _in_place(column: Column, case: Case) -> Case:
+    """A swap moves cells as they came; among further changes to the row, each half must stand for itself."""
+    if case.finding.swap_with is None or column.role is Role.TIME:
+        return case
+    value = value_of(column, case.diagnosis.value)
+    return Case(
+        msgspec.structs.replace(case.finding, value=value, suggested=text_of(value), swap_with=None), case.diagnosis
+    )
+
+
+def _apply(found: dict[int, Case], repairs: dict[int, Case], observed: np.ndarray) -> None:
+    for column, case in repairs.items():
+        if case.diagnosis.text or case.diagnosis.value != observed[column]:
+            case.finding.applied = True
+            found[column] = case
+        elif column in found:  # guessed back to where it began
+            found[column].finding.applied = False

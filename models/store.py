@@ -1,0 +1,87 @@
+"""The model file: safetensors, with a JSON description and a checksum in its header. Loading it runs no code."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import safetensors
+import safetensors.numpy
+import torch
+
+from dqwatch.models.columns import Column
+from dqwatch.models.drift import Spread
+from dqwatch.models.errors import InputError
+from dqwatch.models.frame import Framer
+from dqwatch.models.judge import Judge, JudgeSettings
+from dqwatch.models.method import Method
+from dqwatch.models.model import Model, Provenance, Usual
+from dqwatch.models.networks import Arrays
+from dqwatch.models.published.cdc import PublishedCDC, PublishedCDCSettings
+from dqwatch.models.published.dquag import PublishedDQuaG, PublishedDQuaGSettings
+
+FORMAT = 1
+_CPU = torch.device("cpu")
+
+
+class _Description(msgspec.Struct):
+    columns: list[Column]
+    settings: msgspec.Raw
+    usual: Usual
+    spreads: list[Spread]
+    provenance: Provenance
+
+
+class _Header(msgspec.Struct):
+    format: int
+    sha256: str
+    model: msgspec.Raw
+
+
+def serialise(model: Model) -> bytes:
+    arrays = {name: np.ascontiguousarray(array) for name, array in model.method.arrays().items()}
+    settings = msgspec.Raw(msgspec.json.encode(model.method.settings))
+    description = msgspec.json.encode(
+        _Description([*model.columns], settings, model.usual, model.spreads, model.provenance)
+    )
+    header = _Header(FORMAT, _checksum(description, arrays), msgspec.Raw(description))
+    return safetensors.numpy.save(arrays, {"dqwatch": msgspec.json.encode(header).decode()})
+
+
+def load(path: Path, device: torch.device = _CPU) -> Model:
+    if not path.is_file():
+        raise InputError(f"there is no model file at {path}")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = msgspec.json.decode((file.metadata() or {}).get("dqwatch", ""), type=_Header)
+            if header.format > FORMAT:
+                raise InputError(f"{path} has model format {header.format}, and this dqwatch reads up to {FORMAT}")
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        if _checksum(bytes(header.model), arrays) != header.sha256:
+            raise InputError(f"{path} is damaged: its checksum does not match")
+        return _assemble(msgspec.json.decode(header.model, type=_Description), arrays, device)
+    except (safetensors.SafetensorError, msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"{path} is damaged or is no dqwatch model ({error})") from error
+
+
+def _checksum(description: bytes, arrays: Arrays) -> str:
+    digest = hashlib.sha256(description)
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype.str}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def _assemble(description: _Description, arrays: Arrays, device: torch.device) -> Model:
+    framer = Framer(description.columns)
+    with torch.random.fork_rng(devices=[]):  # new networks draw their first weights
+        method = _restore(framer, description.settings, arrays, device)
+    return Model(framer, method, description.usual, description.spreads, description.provenance)
+
+
+def _restore(framer: Framer, encoded: msgspec.Raw, arrays: Arrays, device: torch.device) -> Method:
+    settings = msgspec.json.decode(encoded, type=JudgeSettings | PublishedDQuaGSettings | PublishedCDCSettings)
+    if isinstance(settings, PublishedDQuaGSettings):
+        return PublishedDQuaG.restore(framer, settings, arrays, device)
+    if isinstance(settings, PublishedCDCSettings):
+        return PublishedCDC.restore(framer, settings, arrays, device)
+    return Judge.restore(framer, settings, arrays, device)
