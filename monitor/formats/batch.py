@@ -1,0 +1,82 @@
+"""Records of any format as an Arrow table, with what went wrong in reading them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import pyarrow as pa
+
+from dqwatch.models.cells import text_of
+from dqwatch.models.columns import Column, Role
+from dqwatch.models.findings import Finding
+
+MAX_RECORD_BYTES = 64 * 2**20
+MAX_DEPTH = 64
+OTHER_SCHEMA = "other_schema"
+
+
+class Cause(StrEnum):
+    """Why a record cannot be read."""
+
+    EMPTY = "empty"
+    NOT_UTF8 = "not_utf8"
+    INVALID_JSON = "invalid_json"
+    NOT_AN_OBJECT = "not_an_object"
+    TOO_DEEP = "too_deep"
+    TOO_LARGE = "too_large"
+    FIELD_COUNT = "field_count"
+
+
+CAUSES = {
+    Cause.EMPTY: "the body is empty",
+    Cause.NOT_UTF8: "the bytes are not UTF-8",
+    Cause.INVALID_JSON: "the body is not one complete JSON value",
+    Cause.NOT_AN_OBJECT: "the JSON is not an object",
+    Cause.TOO_DEEP: f"objects nest more than {MAX_DEPTH} deep",
+    Cause.TOO_LARGE: f"the record is over {MAX_RECORD_BYTES // 2**20} MiB",
+    Cause.FIELD_COUNT: "the row has more or fewer fields than the header",
+}
+
+
+class Unreadable(Exception):
+    def __init__(self, cause: Cause) -> None:
+        self.cause = cause
+
+
+@dataclass
+class Batch:
+    table: pa.Table  # a row for each readable record
+    unreadable: dict[int, Cause] = field(default_factory=dict)  # by position among all the records
+    foreign: set[int] = field(default_factory=set)  # records that lack most of the model's fields
+    # ("new_field" or "quoted_number", field name) -> the positions of the records that show it
+    changes: dict[tuple[str, str], list[int]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self.table.num_rows + len(self.unreadable)
+
+    def positions(self) -> Sequence[int]:
+        """Where each row of the table stands among all the records."""
+        return [at for at in range(len(self)) if at not in self.unreadable] if self.unreadable else range(len(self))
+
+
+def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
+    """Whichever type the values' neighbours lead to, the model reads each of them the same."""
+    for allowed, arrow_type in (({int}, pa.int64()), ({int, float}, pa.float64()), ({str}, pa.string())):
+        if kinds - {type(None)} <= allowed:
+            try:
+                return pa.array(values, arrow_type)
+            except (pa.ArrowInvalid, OverflowError, UnicodeError):
+                break
+    return pa.array(map(text_of, values), pa.string(), size=len(values))
+
+
+def required_names(columns: Iterable[Column]) -> set[str]:
+    return {column.name for column in columns if column.required and column.role is not Role.IGNORE}
+
+
+def withdraw(findings: Sequence[Finding], failed: Finding) -> None:
+    """A repair that the format cannot hold is not made, and neither is the other half of its swap."""
+    for finding in findings:
+        if finding is failed or (finding.row == failed.row and finding.column == failed.swap_with):
+            finding.applied = False

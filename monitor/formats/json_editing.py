@@ -1,0 +1,87 @@
+"""Change single values of a JSON object, and leave every other byte as it came."""
+
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+import msgspec
+
+from dqwatch.models.cells import NUMBER_PATTERN
+from dqwatch.models.columns import Column
+from dqwatch.models.findings import Finding
+from dqwatch.monitor.formats.batch import withdraw
+
+_MEMBER = re.compile(r'\s*,?\s*"([^"\\]*(?:\\.[^"\\]*)*)"\s*:\s*')
+_SCALAR = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,{}\[\]]+')
+_NUMBER = re.compile(NUMBER_PATTERN)
+_skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
+
+
+class JsonRecord:
+    """One readable record, with the place of each field. Of two fields with one path, the last counts."""
+
+    def __init__(self, body: bytes, leaves: Collection[str]) -> None:
+        self.text, self._leaves = body.decode(), leaves
+        self._spans: dict[str, tuple[int, int]] = {}
+        self._ends: dict[str, int] = {}  # by prefix, where a field could be added to an object that has some
+        self._scan(self.text.index("{"), "")
+
+    def _scan(self, at: int, prefix: str) -> int:
+        text, at = self.text, at + 1
+        while member := _MEMBER.match(text, at):
+            key = json.loads(f'"{member[1]}"') if "\\" in member[1] else member[1]
+            path, start = prefix + key, member.end()
+            if scalar := _SCALAR.match(text, start):
+                at = scalar.end()
+            elif text[start] == "{" and path not in self._leaves:
+                at = self._scan(start, path + ".")
+            else:
+                at = _skip_value(text, start)[1]
+            self._spans[path], self._ends[prefix] = (start, at), at
+        return text.index("}", at) + 1
+
+    def token(self, path: str) -> str | None:
+        span = self._spans.get(path)
+        return self.text[span[0] : span[1]] if span else None
+
+    def observed(self, path: str) -> msgspec.Raw | str | None:
+        """The value as it was written, or as a string where that is no strict JSON."""
+        token = self.token(path)
+        try:
+            msgspec.json.decode(token or "null")
+        except (ValueError, RecursionError):
+            return token
+        return msgspec.Raw(token or "null")
+
+    def repaired(self, findings: Sequence[Finding], columns: Mapping[str, Column]) -> bytes:
+        """Makes the repairs marked `applied`, and withdraws those that have no place in this record."""
+        for finding in findings:
+            parent, dot, _ = finding.column.rpartition(".")
+            if finding.applied and finding.column not in self._spans and parent + dot not in self._ends:
+                withdraw(findings, finding)
+        edits = [self._edit(finding, columns[finding.column]) for finding in findings if finding.applied]
+        pieces, done = [], 0
+        for start, end, new in sorted(edits):
+            pieces += [self.text[done:start], new]
+            done = end
+        return "".join([*pieces, self.text[done:]]).encode()
+
+    def _edit(self, finding: Finding, column: Column) -> tuple[int, int, str]:
+        new = self._token_for(finding, column)
+        if span := self._spans.get(finding.column):
+            return *span, new
+        parent, dot, key = finding.column.rpartition(".")
+        end = self._ends[parent + dot]
+        return end, end, f",{json.dumps(key, ensure_ascii=False)}:{new}"
+
+    def _token_for(self, finding: Finding, column: Column) -> str:
+        if finding.swap_with:
+            return self.token(finding.swap_with) or "null"
+        old, value = self.token(finding.column) or "", finding.value
+        if isinstance(value, float):
+            if column.quoted or (old.startswith('"') and _NUMBER.match(old[1:-1])):
+                return f'"{finding.suggested}"'
+            return str(int(value)) if column.decimals == 0 else repr(value)
+        if isinstance(value, str) and _NUMBER.match(old) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", value, re.ASCII):
+            return value  # a code that this producer writes as a number
+        return json.dumps(value, ensure_ascii=False)

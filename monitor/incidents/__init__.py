@@ -1,0 +1,1 @@
+"""Turn windows into incidents, each with one firing and one resolved event."""

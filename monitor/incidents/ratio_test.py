@@ -1,0 +1,46 @@
+"""Tests of a count of flagged records against what clean stretches of the stream show."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import betaln, gammaln
+
+from dqwatch.models.model import Usual
+
+_WINDOW_LEVEL = 0.003  # the share of clean windows that may alert
+_LEAST_EXCESS = 0.015
+
+
+class RatioTest:
+    def __init__(self, usual: Usual) -> None:
+        self.usual = usual
+        self._a, self._b = usual.ratio * usual.concentration, (1 - usual.ratio) * usual.concentration
+        # However many records prove it, a ratio below this is no incident.
+        self.least_ratio = min(usual.ratio + max(_LEAST_EXCESS, usual.ratio / 2), 0.95)
+        ratios = np.geomspace(min(self.least_ratio + 0.01, 0.96), 0.99, 12).tolist()
+        self._incident_logs = [(math.log(ratio), math.log1p(-ratio)) for ratio in ratios]
+        self.most_flagged = lru_cache(maxsize=2048)(self._most_flagged)
+
+    def _most_flagged(self, rows: int) -> int:
+        """The highest count at which a window of this size does not alert."""
+        if self.usual.window_limit is not None:
+            return math.floor(self.usual.window_limit * rows + 1e-9)
+        counts = np.arange(rows + 1)
+        ways = gammaln(rows + 1) - gammaln(counts + 1) - gammaln(rows - counts + 1)
+        chances = np.exp(ways + betaln(counts + self._a, rows - counts + self._b) - betaln(self._a, self._b))
+        return max(int(np.searchsorted(chances.cumsum(), 1 - _WINDOW_LEVEL)), math.floor(self.least_ratio * rows))
+
+    def alerts(self, flagged: int, rows: int) -> bool:
+        return flagged > self.most_flagged(rows)
+
+    def evidence(self, flagged: float, rows: float) -> float:
+        """The log likelihood ratio of an incident of any size to a usual stretch."""
+        logs = [flagged * wrong + (rows - flagged) * right for wrong, right in self._incident_logs]
+        top = max(logs)
+        incident = top + math.log(sum(math.exp(log - top) for log in logs) / len(logs))
+        return incident - _log_beta(flagged + self._a, rows - flagged + self._b) + _log_beta(self._a, self._b)
+
+
+def _log_beta(a: float, b: float) -> float:
+    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
