@@ -1,0 +1,3 @@
+from dqwatch.monitor.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""Printing, logging and signals."""
+
+import logging
+import signal
+from collections.abc import Iterable
+from threading import Event
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+# Records and column names are the user's text, never markup.
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def printable(text: str) -> str:
+    """Control characters in a record must not steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    console.print(printable(text), style=style, soft_wrap=True)
+
+
+def table_of(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
+    """A heading that starts with > has its column aligned to the right."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in row))
+    return table
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def show_log(verbose: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
+    logging.getLogger("dqwatch").addHandler(handler)
+    logging.getLogger("dqwatch").setLevel(logging.INFO)
+    logging.getLogger("dqwatch.librdkafka").setLevel(logging.DEBUG if verbose else logging.CRITICAL)
+
+
+def stop_on_signals() -> Event:
+    stop = Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    return stop

@@ -1,0 +1,98 @@
+"""`dqwatch train`."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+from rich.console import Console
+from rich.progress import Progress
+
+from dqwatch.models import splitting, store, training
+from dqwatch.models.atomic import replacing
+from dqwatch.models.columns import Column, Role
+from dqwatch.models.devices import choose_device
+from dqwatch.models.given_graph import ask_for_graph, read_graph
+from dqwatch.models.model import Model
+from dqwatch.models.recipe import GivenGraph, Recipe
+from dqwatch.models.roles import profile_columns
+from dqwatch.monitor.commands.terminal import console, say, table_of
+from dqwatch.monitor.files.base import TextOptions
+from dqwatch.monitor.files.opening import open_data
+from dqwatch.monitor.formats.batch import Batch
+from dqwatch.monitor.formats.json_records import read_all_fields
+from dqwatch.monitor.sampling import gather
+
+
+@dataclass(frozen=True)
+class GraphSource:
+    file: Path | None = None
+    url: str | None = None
+    model: str = ""
+
+    def load(self, table: pa.Table, columns: Sequence[Column]) -> GivenGraph | None:
+        if self.url:
+            say("Sending 100 sample rows to the language model.")
+            return ask_for_graph(self.url, self.model, os.environ.get("DQWATCH_GRAPH_LLM_KEY"), table, columns)
+        return read_graph(self.file, columns) if self.file else None
+
+
+def from_file(path: Path, options: TextOptions) -> Iterator[Batch]:
+    return (chunk.batch for chunk in open_data(path, None, options).chunks())
+
+
+def from_topic(
+    brokers: str, properties: Mapping[str, str], topic: str, start: str | None, end: str | None
+) -> Iterator[Batch]:
+    from dqwatch.monitor.kafka.cluster import Cluster
+    from dqwatch.monitor.kafka.reading import read_range
+
+    return map(read_all_fields, read_range(Cluster(brokers, properties), topic, start, end))
+
+
+def train(
+    batches: Iterable[Batch], out: Path, roles: Mapping[str, Role], recipe: Recipe, graph: GraphSource, device: str
+) -> None:
+    started = time.monotonic()
+    choose_device(device)
+    with replacing(out) as scratch:  # an unwritable path shows before the work, not after
+        sample = gather(batches)
+        table = sample.table
+        splitting.require_rows(table.num_rows, recipe)
+        columns = profile_columns(table, roles)
+        sampled = f"; training on {table.num_rows:,} of them" if table.num_rows < sample.rows_read else ""
+        skipped = f"; skipped {sample.unreadable:,} unreadable" if sample.unreadable else ""
+        say(f"Read {sample.rows_read:,} records{skipped}{sampled}.")
+        console.print(table_of(("Column", "Role", "Null", "Checked for"), map(_role_row, columns)))
+        say("To change a role: --role COLUMN=ROLE")
+        recipe = msgspec.structs.replace(recipe, graph=graph.load(table, columns))
+        model = train_with_progress(table, columns, recipe, device)
+        scratch.write_bytes(store.serialise(model))
+    say()
+    for line in model.describe():
+        say(line)
+    say(f"Wrote {out} in {time.monotonic() - started:.0f} s.", "bold")
+
+
+def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Recipe, device: str) -> Model:
+    with Progress(console=Console(stderr=True), refresh_per_second=2) as progress:
+        task = progress.add_task("Training", total=1)
+        return training.train(
+            table, columns, recipe, choose_device(device), lambda done: progress.update(task, completed=done)
+        )
+
+
+def _role_row(column: Column) -> tuple[str, str, str, str]:
+    checks = {
+        Role.NUMBER: "fit with the record",
+        Role.CATEGORY: f"fit with the record; {len(column.values):,} values{', more expected' * column.open}",
+        Role.TIME: "form, and gaps to other times",
+        Role.COUNTER: "form; moves on with time",
+        Role.IDENTIFIER: "length and kind of characters",
+        Role.TEXT: "control characters",
+        Role.IGNORE: "nothing",
+    }
+    return column.name, column.role, "no" if column.required else "allowed", checks[column.role]

@@ -1,0 +1,1 @@
+"""`dqwatch demo`."""

@@ -1,0 +1,103 @@
+"""Run the real monitor against the embedded broker, with a producer before it and a subscriber behind it."""
+
+import json
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import islice
+from random import Random
+from threading import Event
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from rich.live import Live
+
+from dqwatch.models.errors import OutsideError
+from dqwatch.models.findings import SAFE_REPAIRS
+from dqwatch.models.model import Model
+from dqwatch.models.recipe import Recipe
+from dqwatch.models.roles import profile_columns
+from dqwatch.monitor.commands.run import run
+from dqwatch.monitor.commands.terminal import console, say, stop_on_signals
+from dqwatch.monitor.commands.train import train_with_progress
+from dqwatch.monitor.demo.orders import Order, in_cents, mistyped, orders
+from dqwatch.monitor.demo.view import View
+from dqwatch.monitor.formats.json_records import read_all_fields
+from dqwatch.monitor.kafka.cluster import Cluster
+from dqwatch.monitor.kafka.embedded import embedded_broker
+from dqwatch.monitor.kafka.session import Job
+from dqwatch.monitor.kafka.topics import Topics
+from dqwatch.monitor.relay import Relay
+
+_TOPICS = Topics.named_after("orders")
+_TRAINING_ORDERS = 3000
+_ORDERS_A_TICK, _TICK_SECONDS = 100, 0.1
+_INCIDENT = range(6000, 10_000)
+_CYCLE = 60_000  # orders from one incident to the next
+_LONGEST_SECONDS = 120
+
+
+def demo(keep_going: bool, metrics_port: int, device: str) -> None:
+    say(f"Learning from {_TRAINING_ORDERS:,} clean orders, with no rules written.", "bold")
+    table = read_all_fields([json.dumps(order).encode() for order in islice(orders(0), _TRAINING_ORDERS)]).table
+    model = train_with_progress(table, profile_columns(table, {}), Recipe(), device)
+    for line in model.describe():
+        say(line)
+    say()
+    say("Watching new orders on an embedded broker. Part-way, a producer starts to send totals in cents.", "bold")
+    _watch(model, keep_going, metrics_port)
+    say("On your own records: dqwatch train DATA --out MODEL, then dqwatch run MODEL --brokers B --topic T")
+
+
+def _watch(model: Model, keep_going: bool, metrics_port: int) -> None:
+    stop = stop_on_signals()
+    with embedded_broker(_TOPICS.source) as brokers, ThreadPoolExecutor(1) as pool:
+        job = Job(
+            Cluster(brokers, {}), _TOPICS, "dqwatch.orders", Relay(model, _TOPICS.source, SAFE_REPAIRS), window_size=500
+        )
+        address: Future[str] = Future()
+        monitor = pool.submit(run, job, "127.0.0.1", metrics_port, stop, address.set_result)
+        try:
+            while not (address.done() or monitor.done()):
+                wait([monitor], 0.05)
+            if address.done():
+                _stream(job.cluster, View(address.result()), keep_going, stop, monitor)
+        finally:
+            stop.set()
+        monitor.result()
+
+
+def _live_orders() -> Iterator[Order]:
+    random = Random(1)
+    for number, order in enumerate(orders(1, _TRAINING_ORDERS)):
+        if number % _CYCLE in _INCIDENT and random.random() < 0.35:
+            yield in_cents(order)
+        else:
+            yield mistyped(order) if random.random() < 0.002 else order
+
+
+def _stream(cluster: Cluster, view: View, keep_going: bool, stop: Event, monitor: Future[None]) -> None:
+    producer, subscriber = cluster.client(Producer, {}, {}), cluster.client(Consumer, {"group.id": "demo"}, {})
+    places = [(_TOPICS.repaired, partition) for partition in range(4)] + [(_TOPICS.alerts, 0)]
+    subscriber.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in places])
+    stream, deadline = _live_orders(), time.monotonic() + _LONGEST_SECONDS
+    try:
+        with Live(view, console=console, auto_refresh=False) as live:
+            while (keep_going or not view.resolved) and not monitor.done():
+                if not keep_going and time.monotonic() > deadline:
+                    raise OutsideError(f"the demo's incident did not come and go within {_LONGEST_SECONDS} s")
+                for order in islice(stream, _ORDERS_A_TICK):
+                    producer.produce(_TOPICS.source, json.dumps(order).encode(), order["order_id"].encode())
+                producer.flush(10)
+                view.scrape()
+                for message in subscriber.consume(10_000, 0):
+                    if not message.error():
+                        (view.see_event if message.topic() == _TOPICS.alerts else view.see_record)(message)
+                live.refresh()
+                if stop.wait(_TICK_SECONDS):
+                    break
+    except OSError:
+        if not stop.is_set():  # else the monitor has merely closed its port first
+            raise
+    finally:
+        subscriber.close()
+    say()

@@ -1,0 +1,1 @@
+"""The files that `train` and `check` read and write."""

@@ -1,0 +1,5 @@
+"""The Kafka shell around the core."""
+
+import logging
+
+logging.getLogger("dqwatch").addHandler(logging.NullHandler())

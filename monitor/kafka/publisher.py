@@ -1,0 +1,84 @@
+"""Write a batch's outputs and commit its offsets, in the order that the delivery guarantee needs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from dqwatch.monitor.kafka.cluster import Cluster, error_of
+
+TRANSACTION_SECONDS = 15
+_COMMIT_ATTEMPTS = 3
+
+
+class Publisher:
+    def __init__(self, cluster: Cluster, transactional_id: str | None, size_limit: int) -> None:
+        """Without a transactional id, delivery is at least once."""
+        self._transactional = transactional_id is not None
+        self._failure: KafkaError | None = None
+        defaults: dict[str, Any] = {
+            "compression.type": "lz4",
+            "linger.ms": 20,  # every batch ends with a flush
+            "retry.backoff.ms": 10,
+            "message.max.bytes": 1_000_000_000,  # the source may hold records that fit only when compressed
+            "batch.size": min(size_limit * 9 // 10, 1_000_000),
+            "message.timeout.ms": TRANSACTION_SECONDS * 1000,
+        }
+        if transactional_id:
+            defaults |= {"transactional.id": transactional_id, "transaction.timeout.ms": TRANSACTION_SECONDS * 1000}
+        defaults |= {"delivery.report.only.error": True, "on_delivery": self._delivered}
+        self._producer = cluster.client(Producer, defaults, {"enable.idempotence": True})
+        if self._transactional:
+            self._producer.init_transactions(TRANSACTION_SECONDS)
+
+    def _delivered(self, error: KafkaError | None, message: Message) -> None:
+        if error is not None and self._failure is None:
+            self._failure = KafkaError(error.code(), f"cannot write to {message.topic()!r}: {error.str()}")
+
+    def send(self, *message: Any, **options: Any) -> None:
+        """Takes the arguments of `Producer.produce`, and waits where its queue is full."""
+        while True:
+            try:
+                return self._producer.produce(*message, **options)
+            except BufferError:
+                self._producer.poll(0.05)
+
+    def publish(self, write: Callable[[], None], offsets: Sequence[TopicPartition], consumer: Consumer) -> None:
+        """`write` sends the outputs. After a KafkaException this publisher is spent."""
+        producer = self._producer
+        try:
+            if self._transactional:
+                producer.begin_transaction()
+            write()
+            if producer.flush(TRANSACTION_SECONDS + 5):
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker did not confirm the outputs"))
+            if self._failure:
+                raise KafkaException(self._failure)
+            if self._transactional:
+                # The group's metadata lets the broker refuse an instance that has lost its partitions.
+                metadata = consumer.consumer_group_metadata()
+                producer.send_offsets_to_transaction(list(offsets), metadata, TRANSACTION_SECONDS)
+                self._commit()
+            elif offsets:
+                consumer.commit(offsets=list(offsets), asynchronous=False)
+        except KafkaException as exception:
+            self._abandon()
+            raise KafkaException(self._failure or error_of(exception)) from exception
+
+    def _commit(self) -> None:
+        for attempts_left in reversed(range(_COMMIT_ATTEMPTS)):
+            try:
+                return self._producer.commit_transaction(TRANSACTION_SECONDS)
+            except KafkaException as exception:
+                if not (attempts_left and error_of(exception).retriable()):
+                    raise
+
+    def _abandon(self) -> None:
+        """Aborting frees readers at once. Failing that, the next producer of this id or the time-out does it."""
+        try:
+            self._producer.poll(0)
+            if self._transactional:
+                self._producer.abort_transaction(2)
+        except KafkaException:
+            pass
+        self._producer.purge()
