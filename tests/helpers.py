@@ -1,0 +1,43 @@
+import json
+import subprocess
+import sys
+from itertools import islice
+
+from dqwatch.models.findings import SAFE_REPAIRS
+from dqwatch.monitor.demo.orders import orders
+from dqwatch.monitor.formats.json_records import read_all_fields
+from dqwatch.monitor.relay import Relay
+from dqwatch.monitor.windows import Source
+
+COMMAND = [sys.executable, "-m", "dqwatch.monitor"]
+
+
+def some_orders(count, seed=1, first=10_000):
+    return list(islice(orders(seed, first), count))
+
+
+def encode(record):
+    return json.dumps(record).encode()
+
+
+def table_of(records):
+    return read_all_fields([encode(record) for record in records]).table
+
+
+def relay(model, bodies, repair=SAFE_REPAIRS, room=10**6, **options):
+    return Relay(model, "orders", repair, **options).relay(bodies, lambda at: Source(0, at), lambda at: room)
+
+
+def dqwatch(*words, **options):
+    return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, timeout=600, **options)
+
+
+def assert_refused(done, *causes, status=2):
+    """One line on stderr that names the cause."""
+    assert done.returncode == status, done.stderr
+    assert len(done.stderr.splitlines()) == 1, done.stderr
+    assert all(str(cause) in done.stderr for cause in causes), done.stderr
+
+
+def times_swapped(order):
+    return order | {"ordered_at": order["shipped_at"], "shipped_at": order["ordered_at"]}

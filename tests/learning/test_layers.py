@@ -1,0 +1,70 @@
+"""The fast layers against torch-geometric's, with one set of weights for all nodes as those have."""
+
+import pytest
+import torch
+from torch import nn
+from torch_geometric.nn import GATConv, GINConv
+
+from dqwatch.models.cdc import CDC, INPUTS
+from dqwatch.models.dquag import DQuaG
+from dqwatch.models.encoding import FEATURES
+from dqwatch.models.layers import GraphAttention, GraphIsomorphism
+
+NEIGHBOURS = torch.tensor([[1, 2], [0, 3], [4, 1], [0, 2], [3, 2]])
+EDGES = torch.stack([NEIGHBOURS.flatten(), torch.arange(5).repeat_interleave(2)])
+WIDTH = 8
+SIZES = [9, 20, 70, 12, 9]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+def assert_same(fast, oracle):
+    hidden = torch.randn(5, WIDTH, 3)
+    expected = torch.stack([oracle(hidden[:, :, row], EDGES) for row in range(3)], 2)
+    torch.testing.assert_close(fast(hidden), expected)
+
+
+def test_attention_is_gat():
+    fast, oracle = GraphAttention(NEIGHBOURS, WIDTH), GATConv(WIDTH, WIDTH, bias=False)
+    fast.project.weight.copy_(oracle.lin.weight)
+    fast.attend.weight.copy_(torch.cat([oracle.att_src[0], oracle.att_dst[0]]))
+    assert_same(fast, oracle)
+
+
+def test_isomorphism_is_gin():
+    fast = GraphIsomorphism(NEIGHBOURS, WIDTH)
+    oracle = GINConv(nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH)), eps=0.25)
+    fast.edge_weight.copy_(torch.tensor([1.25, 1, 1]))
+    for own, theirs in ((fast.first, oracle.nn[0]), (fast.second, oracle.nn[2])):
+        own.weight.copy_(theirs.weight)
+        own.bias.copy_(theirs.bias[:, None])
+    assert_same(fast, oracle)
+
+
+def test_a_predictor_does_not_see_its_own_cell():
+    network, tokens, inputs = CDC(SIZES), torch.full((5, 1), 7), torch.zeros(5, INPUTS, 1)
+    before = network(tokens, inputs)
+    tokens[2], inputs[2] = 30, 2.0
+    after = network(tokens, inputs)
+    torch.testing.assert_close(after[2], before[2])
+    assert not torch.allclose(after[1], before[1])
+
+
+def test_the_networks_keep_all_their_tensors_on_their_device():
+    """PyTorch's meta device refuses to mix with the CPU, as CUDA does."""
+    tokens, features = (
+        torch.zeros(5, 4, dtype=torch.long, device="meta"),
+        torch.zeros(5, len(FEATURES), 4, device="meta"),
+    )
+    cells, rows = DQuaG(SIZES, NEIGHBOURS).to("meta")(tokens, features)
+    chances = CDC(SIZES).to("meta")(tokens, features[:, :INPUTS])
+    assert [(t.device.type, *t.shape) for t in (cells, rows, chances)] == [
+        ("meta", 5, 4),
+        ("meta", 4),
+        ("meta", 5, 70, 4),
+    ]

@@ -1,0 +1,145 @@
+import msgspec
+import numpy as np
+import pytest
+
+from dqwatch.models.model import Usual
+from dqwatch.monitor.demo.orders import in_cents, mistyped
+from dqwatch.monitor.incidents.ratio_test import RatioTest
+from dqwatch.monitor.incidents.tracker import State, Tracker
+from dqwatch.monitor.windows import Pattern, Source, Window, Windows
+from tests.helpers import encode, relay
+
+# Real streams of bike rides and flights in time order are about as STEADY; BURSTY has twice the ratio and more spread.
+STEADY, BURSTY = Usual(0.003, 400.0), Usual(0.006, 350.0)
+# Records in a window and seconds between windows, at 1 and at 50,000 records a second.
+SLOW, FAST = (10, 10.0), (1000, 0.02)
+
+
+def window(rows, flagged, now, column="total", reason="unlikely"):
+    return Window(rows, now, [Pattern(((column, reason),), int(flagged), Source(0, 0), 1, rows)] if flagged else [])
+
+
+def bursts(usual, rng, windows, rows):
+    """Flagged counts of a clean stream whose ratio changes every 1,000 records."""
+    a, b = usual.ratio * usual.concentration, (1 - usual.ratio) * usual.concentration
+    return rng.binomial(rows, rng.beta(a, b, windows * rows // 1000 + 1).repeat(1000 // rows)[:windows])
+
+
+@pytest.mark.parametrize("usual", [STEADY, BURSTY], ids=["steady", "bursty"])
+@pytest.mark.parametrize(("rows", "seconds"), [SLOW, FAST], ids=["slow", "fast"])
+class TestSimulatedStreams:
+    def test_a_million_clean_windows_open_no_incident(self, usual, rows, seconds):
+        tracker = Tracker("t", usual, {}, 5)
+        counts = bursts(usual, np.random.default_rng(0), 1_000_000, rows).tolist()
+        assert not any(tracker.observe(window(rows, count, at * seconds)) for at, count in enumerate(counts))
+
+    def test_five_percent_of_errors_open_one_within_2000_records(self, usual, rows, seconds):
+        rng, in_time = np.random.default_rng(0), 0
+        for _ in range(200):
+            tracker = Tracker("t", usual, {}, 5)
+            before = bursts(usual, rng, rng.integers(2000, 4000) // rows, rows)
+            during = bursts(usual, rng, 20_000 // rows, rows) + rng.binomial(rows, 0.05, 20_000 // rows)
+            counts = [*before, *during, *bursts(usual, rng, 700, rows)]
+            events = [
+                (at, e.status) for at, n in enumerate(counts) for e in tracker.observe(window(rows, n, at * seconds))
+            ]
+            assert [status for _, status in events] == ["firing", "resolved"]
+            in_time += (events[0][0] + 1 - len(before)) * rows <= 2000
+        assert in_time >= 190
+
+
+def test_a_windows_own_test_knows_its_size():
+    test, rng = RatioTest(BURSTY), np.random.default_rng(0)
+    for rows in (10, 100, 1000):
+        assert np.mean([test.alerts(count, rows) for count in bursts(BURSTY, rng, 20_000, rows)]) < 0.005
+        assert test.alerts(0.3 * rows, rows)
+    assert not RatioTest(Usual(0.003, 1e6)).alerts(10_000, 1_000_000)
+
+
+def test_a_second_fault_is_not_hidden_by_an_open_incident():
+    tracker = Tracker("t", STEADY, {})
+    first = window(1000, 500, 0, "product", "new_value")
+    both = Window(1000, 0, first.patterns + window(1000, 200, 0, "total", "scale").patterns)
+    events = [event for one in [first] * 3 + [both] * 3 + [first] * 3 for event in tracker.observe(one)]
+    assert [(e.status, *e.columns) for e in events] == [
+        ("firing", "product"),
+        ("firing", "total"),
+        ("resolved", "total"),
+    ]
+
+
+def test_a_fault_that_comes_and_goes_within_the_hold_is_one_incident():
+    tracker = Tracker("t", STEADY, {}, hold_seconds=5)
+    events = [event for at in range(1000) for event in tracker.observe(window(1000, 300 * (at % 50 == 0), at / 50))]
+    assert [event.status for event in events] == ["firing"]
+    assert tracker.resolve(21) == []
+    assert [event.incident for event in tracker.resolve(25)] == [events[0].incident]
+
+
+def events_of(model, bodies):
+    """Through the whole core, with the state stored and loaded after every window."""
+    windows, tracker, events = Windows(model.names, 500), Tracker.of(model, "orders"), []
+    for closed in windows.add(relay(model, bodies).verdicts, lambda at: Source(0, at), 0):
+        events += tracker.observe(closed)
+        tracker.state = msgspec.json.decode(msgspec.json.encode(tracker.state), type=State)
+    return events
+
+
+CHANGES = {
+    "unreadable": (lambda o: b"<order/>", "schema", [], "invalid_json"),
+    "other schema": (lambda o: b'{"sensor": "secret"}', "schema", [], "other_schema"),
+    "new field": (lambda o: encode(o | {"coupon": "secret"}), "schema", ["coupon"], "new_field"),
+    "quoted number": (lambda o: encode(o | {"total": str(o["total"])}), "schema", ["total"], "quoted_number"),
+    "new category": (lambda o: encode(o | {"product": "secret"}), "errors", ["product"], "new_value"),
+    "turned null": (lambda o: encode(o | {"order_id": None}), "errors", ["order_id"], "missing"),
+    "two columns": (lambda o: encode(mistyped(in_cents(o))), "errors", ["product", "total"], "typo"),
+    "stuck": (
+        lambda o: encode(o | {"customer": {"city": "Vienna", "country": "AT"}}),
+        "drift",
+        ["customer.city", "customer.country"],
+        "stuck",
+    ),
+}
+
+
+@pytest.mark.parametrize(("change", "kind", "columns", "reason"), CHANGES.values(), ids=CHANGES)
+def test_a_change_is_one_incident_that_names_its_cause_and_no_value(model, good_orders, change, kind, columns, reason):
+    bodies = [change(order) if 1000 <= at < 6000 else encode(order) for at, order in enumerate(good_orders[:11_000])]
+    firing, resolved = events_of(model, bodies)
+    assert (firing.status, resolved.status, resolved.incident) == ("firing", "resolved", firing.incident)
+    assert (firing.type, firing.columns, firing.reasons[0]) == (kind, columns, reason)
+    assert not any(value in msgspec.json.encode([firing, resolved]) for value in (b"secret", b"Vienna"))
+
+
+def test_faults_in_one_window_are_one_incident_only_if_they_overlap(model, good_orders):
+    def columns(cents, typos):
+        spoilt = (
+            in_cents(o) if at in cents else mistyped(o) if at in typos else o for at, o in enumerate(good_orders[:500])
+        )
+        return [event.columns for event in events_of(model, [*map(encode, spoilt)]) if event.status == "firing"]
+
+    assert columns(range(0, 200), range(300, 450)) == [["total"], ["product"]]
+    assert columns(range(0, 500, 3), range(1, 500, 4)) == [["total", "product"]]
+
+
+def test_a_large_shift_is_drift_and_a_small_one_is_not(model, good_orders):
+    def thinned(kept_in_ten):
+        kept = (o for at, o in enumerate(good_orders) if o["delivery"] != "standard" or at % 10 < kept_in_ten)
+        return events_of(model, [*map(encode, kept)])
+
+    assert thinned(6) == []
+    (event,) = thinned(1)
+    assert (event.type, event.reasons, "delivery" in event.columns) == ("drift", ["shifted"], True)
+
+
+def test_fields_named_after_values_are_no_change(model, good_orders):
+    assert events_of(model, [encode(order | {order["order_id"]: 1}) for order in good_orders[:3000]]) == []
+
+
+def test_windows_close_on_count_or_on_time(model, good_orders):
+    windows = Windows(model.names, size=4, seconds=10)
+    verdicts = relay(model, [b"", None, *map(encode, good_orders[:8]), b""]).verdicts
+    assert [(w.rows, w.flagged) for w in windows.add(verdicts, lambda at: Source(0, at), now=100)] == [(4, 1), (4, 0)]
+    assert windows.expire(109.9) == []
+    assert [w.error_ratio for w in windows.expire(110)] == [0.5]
+    assert windows.expire(500) == []

@@ -1,0 +1,124 @@
+import json
+from datetime import datetime, timedelta, timezone
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dqwatch.models.findings import RepairMode, RepairPolicy
+from dqwatch.monitor.demo.orders import in_cents, mistyped
+from tests.helpers import encode, relay
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+def findings_of(rewrite):
+    return msgspec.json.decode(dict(rewrite.headers)["dq-findings"])  # refuses anything but strict JSON
+
+
+def test_a_repair_changes_the_bytes_of_its_field_alone(model, good_orders):
+    order = good_orders[0]
+    extras = (
+        '"big": 123456789012345678901234567890, "rate" : 1.10, "é\\"}": [{"total": 1}, "\\u00e9"], "o": {"total":2},'
+    )
+
+    def written(record):
+        pretty = json.dumps(dict(reversed(record.items())), indent="\t")
+        return ("\ufeff {" + extras + pretty[1:] + "\r\n").encode()
+
+    (rewrite,) = relay(model, [written(in_cents(order))]).rewrites.values()
+    assert rewrite.value == written(order)
+    assert findings_of(rewrite)[0]["observed"] == in_cents(order)["total"]
+
+
+@given(extras=st.dictionaries(st.text(max_size=5), json_values, max_size=4), indent=st.sampled_from([None, 0, 2]))
+def test_any_extra_fields_survive_a_repair(model, good_orders, extras, indent):
+    true, dirty = (
+        json.dumps(extras | order, indent=indent).encode() for order in (good_orders[1], mistyped(good_orders[1]))
+    )
+    assert relay(model, [dirty]).rewrites[0].value == true
+
+
+@given(data=st.data(), mode=st.sampled_from(RepairMode))
+def test_no_record_raises_or_changes_a_neighbours_verdict(model, good_orders, data, mode):
+    good = encode(good_orders[0])
+    changed = st.dictionaries(st.sampled_from([*good_orders[0]]), json_values, max_size=4)
+    body = data.draw(
+        st.binary(max_size=30)
+        | json_values.map(encode)
+        | changed.map(lambda fields: encode(good_orders[0] | fields))
+        | st.builds(
+            lambda at, junk: good[:at] + junk + good[at + 1 :], st.integers(0, len(good)), st.binary(max_size=3)
+        )
+    )
+    neighbours = [encode(in_cents(good_orders[1])), encode(good_orders[2]), encode(mistyped(good_orders[3]))]
+    alone, beside = (relay(model, bodies, RepairPolicy(mode)).rewrites for bodies in (neighbours, [*neighbours, body]))
+    own = beside.pop(3, None)
+    assert beside == alone
+    if own and not own.quarantined:
+        applied = {finding["column"].partition(".")[0] for finding in findings_of(own) if finding["applied"]}
+        before, after = json.loads(body), json.loads(own.value)
+        assert {key for key in after if repr(after[key]) != repr(before.get(key, ...))} == applied
+
+
+@pytest.mark.parametrize("token", ["NaN", "Infinity", "-1e999", '"abc"', "true", "[1]", '{"a": NaN}', '"\\ud800"'])
+def test_what_is_no_number_is_a_finding_on_its_cell_and_the_rest_is_judged(model, good_orders, token):
+    body = encode(mistyped(good_orders[0]) | {"discount": "?"}).replace(b'"?"', token.encode())
+    findings = findings_of(relay(model, [body]).rewrites[0])
+    assert [(f["column"], f["reason"]) for f in findings] == [("product", "typo"), ("discount", "wrong_type")]
+
+
+def test_other_spellings_of_the_same_values_are_no_findings(model, good_orders):
+    order = good_orders[0]
+    ordered, shipped = (datetime.fromisoformat(order[key]) for key in ("ordered_at", "shipped_at"))
+    forms = [
+        {"quantity": float(order["quantity"])},
+        {"total": str(order["total"])},
+        {"ordered_at": ordered.timestamp(), "shipped_at": int(shipped.timestamp() * 1000)},
+        {"ordered_at": str(ordered.replace(tzinfo=None))},
+        {"shipped_at": shipped.astimezone(timezone(timedelta(hours=-11))).isoformat()},
+    ]
+    relayed = relay(model, [encode(order | form) for form in forms])
+    assert relayed.rewrites == {}
+    assert relayed.verdicts.batch.changes == {("quoted_number", "total"): [1]}
+
+
+def test_a_quoted_number_stays_quoted_and_a_far_date_stays_as_it_came(model, good_orders):
+    order = good_orders[0] | {"shipped_at": "9999-12-31T23:59:59Z"}
+    (rewrite,) = relay(model, [encode(order | {"total": str(in_cents(order)["total"])})]).rewrites.values()
+    assert json.loads(rewrite.value) == order | {"total": f"{order['total']:g}"}
+    assert findings_of(rewrite)[0]["reason"] == "out_of_range"
+
+
+def test_a_field_is_not_filled_where_its_parent_is_no_object(model, good_orders):
+    body = encode(good_orders[0] | {"customer": "anonymous"})
+    rewrite = relay(model, [body], RepairPolicy(RepairMode.ALL)).rewrites[0]
+    assert (rewrite.value, dict(rewrite.headers)["dq-status"]) == (body, b"flagged")
+
+
+def test_a_record_of_another_schema_is_flagged_and_never_filled(model):
+    body = b'{"total": 12, "sensor": "a"}'
+    relayed = relay(model, [body], RepairPolicy(RepairMode.ALL))
+    assert (relayed.rewrites[0].value, relayed.verdicts.batch.foreign) == (body, {0})
+
+
+@pytest.mark.parametrize("body", [b'{"a":' * 70 + b"1" + b"}" * 70, b'{"a":' + b"[" * 100_000])
+def test_deep_nesting_is_refused(model, body):
+    assert dict(relay(model, [body]).rewrites[0].headers)["dq-reason"] == b"too_deep"
+
+
+def test_without_room_for_the_headers_there_is_no_repair(model, good_orders):
+    body = encode(in_cents(good_orders[0]))
+    relayed = relay(model, [body], room=len(body) + 50)
+    assert (relayed.rewrites[0].value, relayed.rewrites[0].headers, relayed.counts()["flagged"]) == (body, [], 1)
+
+
+def test_on_request_records_that_stay_wrong_go_to_quarantine_as_they_came(model, good_orders):
+    bodies = [encode(in_cents(good_orders[0]) | extra) for extra in ({}, {"product": "sofa"})]
+    rewrites = relay(model, bodies, quarantine_flagged=True).rewrites
+    assert [(r.quarantined, r.value) for r in rewrites.values()] == [(False, encode(good_orders[0])), (True, bodies[1])]
