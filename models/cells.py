@@ -1,5 +1,6 @@
 """Read Arrow cells of any type as text, numbers or times, alike for every source format."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,6 +14,13 @@ NULL_WORDS = frozenset({"na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil"
 TYPED_AS_TEXT = {b"dqwatch": b"text"}  # marks an Arrow field whose source could have held numbers but held text
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATE_FORMS = (
+    re.compile(r"(?P<year>\d{4})/(?P<month>\d\d?)/(?P<day>\d\d?)\b"),
+    re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})\b"),
+    re.compile(r"(?P<day>\d\d?)[ -](?P<month>[A-Za-z]{3,9})[ -](?P<year>\d{4})\b"),
+    re.compile(r"(?P<month>[A-Za-z]{3,9}) (?P<day>\d\d?), (?P<year>\d{4})\b"),
+)
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -87,11 +95,22 @@ def as_numbers(cells: pa.Array) -> np.ndarray:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def _with_iso_date(text: str) -> str:
+    """Dates that can be read in one way only. 01/02/2024 is not among them."""
+    for form in _DATE_FORMS:
+        if date := form.match(text):
+            month = date["month"]
+            month = month if month.isdigit() else str(_MONTHS.index(month[:3].lower()) + 1)
+            return f"{date['year']}-{month:0>2}-{date['day']:0>2}{text[date.end() :]}"
+    return text
+
+
 def _iso_seconds(text: str | None) -> float:
     if not text or text.isdigit():
         return np.nan
+    text = text.strip().removesuffix(" UTC")
     try:
-        moment = datetime.fromisoformat(text.strip().removesuffix(" UTC"))
+        moment = datetime.fromisoformat(text if text[4:5] == "-" else _with_iso_date(text))
     except ValueError:
         return np.nan
     return (moment - (_EPOCH if moment.tzinfo is None else _EPOCH_UTC)).total_seconds()

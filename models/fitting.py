@@ -98,8 +98,7 @@ def fit_dquag(network: DQuaG, course: Course, steps: int, rng: np.random.Generat
                 repair = functional.cross_entropy(guesses, truth.gather(1, picked), reduction="none")
                 yield (validation + 0.1 * (repair * counts).sum()) / BATCH
 
-    bumps = _bumps(encoder)
-    with _smoothed([(network.embed, torch.block_diag(*bumps))], course.device):
+    with _smoothed([(network.embed, _bumps(encoder))]):
         _descend(network, losses(), steps, course, rate=0.01, decay=_decay(course))
 
 
@@ -122,15 +121,15 @@ def fit_cdc(network: CDC, course: Course, steps: int, rng: np.random.Generator) 
             )
 
     bumps = _bumps(course.encoder)
-    tables: list[tuple[nn.Module, Tensor]] = [(network.embed, torch.block_diag(*bumps))]
+    tables: list[tuple[nn.Module, list[Tensor]]] = [(network.embed, bumps)]
     for head in network.heads:
         assert isinstance(head, TokenHead)
         nodes = head.nodes.tolist()
-        tables.append((head.linear, nn.utils.rnn.pad_sequence([bumps[node] for node in nodes], batch_first=True)))
+        tables.append((head.linear, [bumps[node] for node in nodes]))
         for at, node in enumerate(nodes):  # start from each column's own frequencies
             counts = np.bincount(course.tokens[node], minlength=network.sizes[node]) + 0.1
             head.linear.bias.data[at, : len(counts), 0] = torch.from_numpy(np.log(counts / counts.sum()))
-    with _smoothed(tables, course.device):
+    with _smoothed(tables):
         _descend(network, losses(), steps, course, rate=0.006, decay=0.4)
 
 
@@ -144,7 +143,7 @@ def _descend(
 ) -> None:
     def decay_of(name: str) -> float:
         """What a token learns for itself, and not with its neighbours, is the likeliest to be noise."""
-        return 0 if "bias" in name else 6 * decay if "original" in name else decay
+        return 0 if "bias" in name else 2.5 * decay if "original" in name else decay
 
     groups: dict[float, list[Tensor]] = {}
     for name, parameter in network.named_parameters():
@@ -166,21 +165,24 @@ def _bumps(encoder: Encoder) -> list[Tensor]:
 class _Smooth(nn.Module):
     """Lets tokens of neighbouring values learn from each other's rows."""
 
-    def __init__(self, bumps: Tensor, width: int) -> None:
+    def __init__(self, bumps: list[Tensor], weight: Tensor) -> None:
         super().__init__()
-        self.bumps = bumps
-        self.shared = nn.Parameter(bumps.new_zeros(*bumps.shape[:-2], bumps.shape[-1], width))
+        self.bumps = nn.utils.rnn.pad_sequence(bumps, batch_first=True).to(weight.device)
+        self.shared = nn.Parameter(weight.new_zeros(len(bumps), len(_BUMPS), weight.shape[-1]))
+        unpadded = [node * self.bumps.shape[1] + torch.arange(len(own)) for node, own in enumerate(bumps)]
+        self.unpadded = torch.cat(unpadded).to(weight.device)
 
     def forward(self, own: Tensor) -> Tensor:
-        return own + self.bumps @ self.shared
+        """`own` is [node, token, width], or the same with the nodes' tokens end to end."""
+        smooth = self.bumps @ self.shared
+        return own + (smooth if own.dim() == 3 else smooth.flatten(0, 1).index_select(0, self.unpadded))
 
 
 @contextmanager
-def _smoothed(tables: list[tuple[nn.Module, Tensor]], device: torch.device) -> Iterator[None]:
+def _smoothed(tables: list[tuple[nn.Module, list[Tensor]]]) -> Iterator[None]:
     """Afterwards the shared parts are folded into plain weights, so that they cost nothing when scoring."""
     for module, bumps in tables:
-        width = module.get_parameter("weight").shape[-1]
-        parametrize.register_parametrization(module, "weight", _Smooth(bumps.to(device), width))
+        parametrize.register_parametrization(module, "weight", _Smooth(bumps, module.get_parameter("weight")))
     yield
     for module, _ in tables:
         parametrize.remove_parametrizations(module, "weight")

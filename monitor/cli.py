@@ -1,5 +1,6 @@
 """The command line. Each command imports its own work, so that help and usage errors are quick."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -233,6 +234,8 @@ def main() -> None:
     # The matrices here are small: more threads only spin.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:

@@ -1,6 +1,7 @@
 """Printing, logging and signals."""
 
 import logging
+import os
 import signal
 from collections.abc import Iterable
 from threading import Event
@@ -9,8 +10,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader such as `head` has had enough. Rich would exit with 1, which here means an incident."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 # Records and column names are the user's text, never markup.
-console = Console(markup=False, highlight=False, emoji=False)
+console = _Console(markup=False, highlight=False, emoji=False)
 
 
 def printable(text: str) -> str:
@@ -42,7 +51,10 @@ def show_log(verbose: bool) -> None:
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
     logging.getLogger("dqwatch").addHandler(handler)
     logging.getLogger("dqwatch").setLevel(logging.INFO)
-    logging.getLogger("dqwatch.librdkafka").setLevel(logging.DEBUG if verbose else logging.CRITICAL)
+    library = logging.getLogger("dqwatch.librdkafka")
+    library.setLevel(logging.DEBUG)
+    # Its other complaints come back as errors; that retention has overtaken the group is said only here.
+    library.addFilter(lambda record: verbose or "offset reset" in record.getMessage())
 
 
 def stop_on_signals() -> Event:

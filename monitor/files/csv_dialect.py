@@ -37,6 +37,11 @@ def find_header(lines: list[str], known: Collection[str]) -> tuple[str, int]:
     return separator, next((at for at in filled if not rows[at][0].startswith("#") or len(rows[at]) == usual), 0)
 
 
+def pads_cells(header: str, separator: str) -> bool:
+    """Whether a space follows each separator, as people type it."""
+    return 0 < header.count(separator) == header.count(separator + " ")
+
+
 def _written_with(mark: str) -> str:
     return rf"^\s*[+-]?([1-9]\d{{0,2}}({_GROUPING[mark]}\d{{3}})+|\d*)(\{mark}\d+)?([eE][+-]?\d+)?\s*$"
 
@@ -45,8 +50,13 @@ def _matching(cells: pa.Array, pattern: str) -> pa.Array:
     return cells.filter(pc.match_substring_regex(cells, pattern))
 
 
+def _signed(cells: pa.Array) -> pa.Array:
+    """Spreadsheets also write a negative number in brackets, with its sign behind, or with a true minus sign."""
+    return pc.replace_substring_regex(cells, r"^(?:\((\d.*)\)|(\d.*)-|\x{2212}(\d.*))$", r"-\1\2\3")
+
+
 def holds_numbers(cells: pa.Array) -> bool:
-    filled = _matching(cells[:500], r"\S")
+    filled = _matching(_signed(cells[:500]), r"\S")
     either = "|".join([NUMBER_PATTERN, *map(_written_with, ".,")])
     return len(_matching(filled, either)) > 0.5 * len(filled)
 
@@ -55,7 +65,7 @@ def find_decimal_mark(columns: dict[str, pa.Array], separator: str) -> str | Non
     """None while no number has shown it. Stops where numbers could be read either way."""
     votes, doubtful = dict.fromkeys(".,", 0), None
     for name, cells in columns.items():
-        cells = _matching(cells[:2000], r"[.,]")
+        cells = _matching(_signed(cells[:2000]), r"[.,]")
         unclear = pc.match_substring_regex(cells, _EITHER)
         for mark in votes:
             votes[mark] += len(_matching(cells.filter(pc.invert(unclear)), _written_with(mark)))
@@ -71,7 +81,8 @@ def find_decimal_mark(columns: dict[str, pa.Array], separator: str) -> str | Non
 def with_decimal_point(cells: pa.Array, mark: str) -> pa.Array:
     """Numbers in the form that the model reads; anything else as it is."""
     body = cells.buffers()[2].to_pybytes()
-    if mark == "." and body.isascii() and not any(sign in body for sign in (b",", b"'", b" ")):
+    if mark == "." and not body.translate(None, b"0123456789.-") and not pc.any(pc.ends_with(cells, "-")).as_py():
         return cells
-    plain = pc.replace_substring(pc.replace_substring_regex(cells, _GROUPING[mark], ""), mark, ".")
-    return pc.if_else(pc.match_substring_regex(cells, _written_with(mark)), plain, cells)
+    signed = _signed(cells)
+    plain = pc.replace_substring(pc.replace_substring_regex(signed, _GROUPING[mark], ""), mark, ".")
+    return pc.if_else(pc.match_substring_regex(signed, _written_with(mark)), plain, cells)

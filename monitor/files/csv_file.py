@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from operator import add
 from pathlib import Path
 
 import pyarrow as pa
@@ -33,6 +34,7 @@ class _Part:
 
 class CsvFile(DataFile):
     _separator: str
+    _padded: bool
     _places: dict[str, int]
     _decimal: str | None
     _part: _Part
@@ -64,7 +66,9 @@ class CsvFile(DataFile):
         self._part = part = _Part([_BOM] if start[0].startswith(_BOM) else [])
         start[0] = start[0].removeprefix(_BOM)
         self._separator, above = csv_dialect.find_header(start, self.by_name)
-        reader = csv.reader(self._noted(chain(start, lines)), delimiter=self._separator, strict=True)
+        self._padded = csv_dialect.pads_cells(start[above], self._separator)
+        noted = self._noted(chain(start, lines))
+        reader = csv.reader(noted, delimiter=self._separator, skipinitialspace=self._padded, strict=True)
         try:
             header = [name.strip() for name in next(islice(reader, above, None))]
             self._take_header(header)
@@ -132,8 +136,10 @@ class CsvFile(DataFile):
 
     def _repaired(self, text: str, row: list[str], repairs: list[Finding]) -> str:
         """The other cells keep their quotes, and the row its line ending."""
-        written, at = [], 0
+        written, padding, at = [], [], 0
         for cell in row:
+            padding.append(" " * (len(text) - at - len(text[at:].lstrip(" "))) if self._padded else "")
+            at += len(padding[-1])
             length = len(cell) + (2 + cell.count('"') if text.startswith('"', at) else 0)
             written.append(text[at : at + length])
             at += length + 1
@@ -148,4 +154,4 @@ class CsvFile(DataFile):
                 cell = cell.replace(".", self._decimal or ".")
             quoted = (cell and written[place].startswith('"')) or any(c in cell for c in '"\r\n' + self._separator)
             new[place] = '"' + cell.replace('"', '""') + '"' if quoted else cell
-        return self._separator.join(new) + text[at - 1 :]
+        return self._separator.join(map(add, padding, new)) + text[at - 1 :]

@@ -7,7 +7,7 @@ tracks the incidents, and writes the tracker's state in the same transaction as 
 import uuid
 
 import msgspec
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from dqwatch.monitor.incidents.events import Event
 from dqwatch.monitor.incidents.tracker import State, Tracker
@@ -78,7 +78,9 @@ class Leader:
     def _read(self) -> None:
         for message in self._consumer.consume(10_000, 0):
             value, offset = message.value(), message.offset()
-            if message.error() or not value or not (message.key() or b"").startswith(f"{self.group}/".encode()):
+            if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                raise KafkaException(error)
+            if error or not value or not (message.key() or b"").startswith(f"{self.group}/".encode()):
                 continue
             assert offset is not None
             entry = _decode(value)

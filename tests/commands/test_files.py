@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from dqwatch.models.cells import as_numbers, as_times, plain
 from dqwatch.models.errors import InputError
 from dqwatch.models.findings import SAFE_REPAIRS
 from dqwatch.models.roles import profile_columns
@@ -67,6 +68,7 @@ SAVED = {
     "title rows": lambda r: "Orders, March\n\n" + as_csv(r),
     "padded title": lambda r: "sep=;\nOrders" + ";" * 12 + "\n" + as_csv(r, delimiter=";"),
     "empty rows": lambda r: as_csv(r).replace("\nord", "\n\n,,,\nord", 5) + "\n\n",
+    "spaces after commas": lambda r: as_csv(r).replace(",", ", "),
     "no last newline": lambda r: as_csv(r).rstrip(),
     "trailing separators": lambda r: as_csv(r).replace("\n", ",\n"),
 }
@@ -82,6 +84,16 @@ def test_a_csv_file_gives_the_same_findings_and_comes_back_as_it_was_saved(check
     (tmp_path / "clean.csv").write_text(as_csv(dirty))
     saved, clean = (sampling.gather(from_file(tmp_path / name, PLAIN)).table for name in ("data.csv", "clean.csv"))
     assert saved == clean
+
+
+def test_numbers_and_dates_as_spreadsheets_write_them(tmp_path):
+    rows = ["(1.5);1.3.2024", "1.5-;2024/03/01", "\u22121.5;1 Mar 2024", "-1,500.0;March 1, 2024", "2;01/03/2024"]
+    (tmp_path / "a.csv").write_text("\n".join(["amount;day", *rows]), "utf-8")
+    table = sampling.gather(from_file(tmp_path / "a.csv", PLAIN)).table
+    assert as_numbers(plain(table["amount"])).tolist() == [-1.5, -1.5, -1.5, -1500, 2]
+    assert as_times(plain(table["day"])).tolist() == pytest.approx(
+        [1709251200] * 4 + [float("nan")], abs=0, nan_ok=True
+    )
 
 
 def test_another_encoding_must_be_named(checked, records):

@@ -16,11 +16,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.helpers import COMMAND
 
 
-def eventually(condition, seconds=90):
+def eventually(condition, seconds=90, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the awaited state never came"
-        time.sleep(0.1)
+        time.sleep(pause)
     return result
 
 
