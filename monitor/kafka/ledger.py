@@ -32,7 +32,7 @@ class _Marker(msgspec.Struct, tag="marker.1"):
     leader: str
 
 
-_decode = msgspec.json.Decoder(_Counts | _Snapshot | _Marker).decode
+decode_entry = msgspec.json.Decoder(_Counts | _Snapshot | _Marker).decode
 
 Entry = tuple[bytes, bytes]  # key and value
 
@@ -83,7 +83,7 @@ class Leader:
             if error or not value or not (message.key() or b"").startswith(f"{self.group}/".encode()):
                 continue
             assert offset is not None
-            entry = _decode(value)
+            entry = decode_entry(value)
             if isinstance(entry, _Counts):
                 self._unread.append((offset, entry.window))
             elif isinstance(entry, _Snapshot) and not self._caught_up:
