@@ -1,5 +1,6 @@
 """What a model knows about each column."""
 
+import re
 from enum import IntEnum, StrEnum
 
 import msgspec
@@ -25,6 +26,10 @@ class State(IntEnum):
     NEAR = 4  # an unseen category that is evidently a slip for a known one
     ODD = 5  # text of a shape that the column never had, or another column's category
     MASKED = 6  # hidden from the predictors
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name.rpartition(".")[2])] or [""]
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -59,6 +64,11 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def step(self) -> float:
         return 10.0**-self.decimals
+
+    @property
+    def coded(self) -> bool:
+        """Whether its numbers name things, so that their size means nothing."""
+        return words_of(self.name)[-1] in ("id", "code", "zip", "sku")
 
     @property
     def numeric(self) -> bool:

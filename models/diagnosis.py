@@ -82,11 +82,10 @@ class Suspects:
 Diagnoses = dict[tuple[int, int], Diagnosis]  # by column and row
 
 
-def with_repairs(frame: Frame, repairs: Diagnoses) -> tuple[np.ndarray, Frame]:
-    """The rows that have repairs, and a copy of them with the repairs made."""
-    columns, rows = np.array([*repairs], int).reshape(-1, 2).T
-    changed, at = np.unique(rows, return_inverse=True)
-    repaired = frame.take(changed)
+def with_repairs(frame: Frame, rows: np.ndarray, repairs: Diagnoses) -> Frame:
+    """A copy of these rows, which are sorted, with the repairs made."""
+    columns, changed = np.array([*repairs], int).reshape(-1, 2).T
+    repaired, at = frame.take(rows), np.searchsorted(rows, changed)
     repaired.values[columns, at] = [diagnosis.value for diagnosis in repairs.values()]
     repaired.states[columns, at] = [diagnosis.state for diagnosis in repairs.values()]
-    return changed, repaired
+    return repaired

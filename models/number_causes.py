@@ -55,7 +55,8 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
             weights[here] += beliefs.of_number(node, candidates[here], rows[here, None])
             unexplained[here] = np.log(_OTHER_PRIOR) + wrong[here]
             mean, spread = beliefs.magnitude(node, rows[here])
-            outlying[here] = np.abs(np.log(np.abs(observed[here]) + 1e-300) - mean) / spread
+            distance = np.abs(np.log(np.abs(observed[here]) + 1e-300) - mean) / spread
+            outlying[here] = 0 if encoder.columns[column].coded else distance  # store 9000 may just have opened
     weights[candidates == observed[:, None]] = -np.inf
 
     causes = np.argsort(-weights, axis=1, kind="stable")[:, :_SHORTLIST]

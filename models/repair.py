@@ -84,11 +84,11 @@ def _verify(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> None:
     safe = {cell: diagnosis for cell, diagnosis in found.items() if diagnosis.safe}
     if not safe:
         return
-    changed, frame = with_repairs(suspects.frame, safe)
-    scores, statuses = scorer.second_look(frame)
+    changed, places = np.unique([row for _, row in safe], return_inverse=True)
+    scores, statuses = scorer.second_look(with_repairs(suspects.frame, changed, safe))
     doubtful = scores > _STILL_WRONG
     for relation, before, after in zip(suspects.encoder.relations, suspects.statuses[:, changed], statuses):
         doubtful[list(relation.members)] |= (after < 0) & (before >= 0)
-    for ((column, _), diagnosis), index in zip(safe.items(), np.searchsorted(changed, [row for _, row in safe])):
+    for ((column, _), diagnosis), index in zip(safe.items(), places):
         if doubtful[column, index] or (diagnosis.partner is not None and doubtful[diagnosis.partner, index]):
             diagnosis.safe = False

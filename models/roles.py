@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from dqwatch.models import cells
 from dqwatch.models.calendar import CALENDAR_RANGES, followed_part
-from dqwatch.models.columns import Column, Role
+from dqwatch.models.columns import Column, Role, words_of
 from dqwatch.models.errors import InputError
 from dqwatch.models.shapes import learn_shape
 from dqwatch.models.spelling import Slip, Speller, template_of
@@ -45,10 +45,6 @@ def profile_columns(table: pa.Table, overrides: Mapping[str, Role]) -> list[Colu
     return columns
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name.rpartition(".")[2])] or [""]
-
-
 def _share(mask: pa.Array) -> float:
     return pc.mean(mask).as_py() or 0.0
 
@@ -66,7 +62,7 @@ def _role_by_content(name: str, array: pa.Array) -> Role:
     present = array.filter(~cells.nulls(array, _blanks(array)))
     if not len(present):
         return Role.CATEGORY
-    texts, words = cells.as_texts(present), _words(name)
+    texts, words = cells.as_texts(present), words_of(name)
     distinct = len(pc.unique(texts))
     unique = distinct > max(0.9 * len(texts), 20)
     keyed = words[-1] in _KEY_WORDS and (distinct > 1000 or distinct > max(0.5 * len(texts), 20))
@@ -104,7 +100,7 @@ def _calendar_part(name: str, numbers: np.ndarray, times: list[np.ndarray]) -> s
         return None
     if part := next(filter(None, (followed_part(numbers, seconds) for seconds in times)), None):
         return part
-    named = re.sub(r"_(number|num|no|nr|of_[a-z]+)$", "", "_".join(_words(name))).rpartition("_")[2]
+    named = re.sub(r"_(number|num|no|nr|of_[a-z]+)$", "", "_".join(words_of(name))).rpartition("_")[2]
     if named not in CALENDAR_RANGES:
         return None
     low, high = CALENDAR_RANGES[named]

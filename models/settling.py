@@ -44,8 +44,8 @@ def _allowed(policy: list[RepairMode], column: int, diagnosis: Diagnosis) -> boo
 
 def _examine_repaired(frame: Frame, repairs: Cases, examine: Examine) -> Cases:
     cells = {(column, row): case.diagnosis for row, own in repairs.items() for column, case in own.items()}
-    rows, repaired = with_repairs(frame, cells)
-    return examine(repaired, rows) if len(rows) else {}
+    rows = np.array(sorted(repairs), int)
+    return examine(with_repairs(frame, rows, cells), rows) if repairs else {}
 
 
 def _settle_safe_repairs(cases: Cases, frame: Frame, examine: Examine) -> None:
@@ -81,8 +81,9 @@ def _settle_guesses(
     def wanted(own: dict[int, Case]) -> dict[int, Case]:
         return {column: case for column, case in own.items() if _allowed(policy, column, case.diagnosis)}
 
-    made = {row: repairs for row, own in cases.items() if (repairs := wanted(own))}
-    for _ in range(_ROUNDS):
+    # Starting from the safe repairs alone, as a second run over a row that got no guesses would.
+    made = {row: {at: case for at, case in own.items() if case.finding.applied} for row, own in cases.items()}
+    for _ in range(_ROUNDS + 1):
         later = _examine_repaired(frame, made, examine)
         for row in [*made]:
             more = wanted(later.get(row, {}))
