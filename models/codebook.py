@@ -126,7 +126,7 @@ def _rounded_quantiles(values: np.ndarray, repeated: np.ndarray) -> np.ndarray:
     exact = np.quantile(values, np.union1d(np.linspace(0, 1, 201), _BIN_EDGES), method="nearest")
     exact = np.unique(exact)
     if len(exact) < 2:
-        return exact
+        return np.where(np.isin(exact, repeated), exact, 0.0)
     grid = 10.0 ** np.floor(np.log10(np.gradient(exact)))
     rounded = np.where(exact < np.median(exact), np.ceil(exact / grid) - 1, np.floor(exact / grid) + 1) * grid
     return rounded[~np.isin(exact, repeated)]

@@ -1,11 +1,13 @@
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from dqwatch.models import store, training
 from dqwatch.models.atomic import replacing
+from dqwatch.models.codebook import number_codebook
 from dqwatch.models.errors import InputError
 from dqwatch.models.roles import profile_columns
 from tests.helpers import some_orders, table_of
@@ -67,3 +69,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         scratch.write_text("half")
         raise ZeroDivisionError
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_columns_only_value_is_kept_only_if_it_repeats():
+    assert number_codebook(np.array([98765.43, np.nan])).knots.tolist() == [0]
+    assert number_codebook(np.array([7.5, 7.5])).knots.tolist() == [7.5]
