@@ -61,7 +61,8 @@ class Reader:
 
     def __init__(self, kafka, topic, partitions):
         settings = {"group.id": "reader", "enable.auto.commit": False, "isolation.level": "read_committed"}
-        self.consumer = Consumer(kafka.config | settings | {"fetch.wait.max.ms": 50, "fetch.queue.backoff.ms": 10})
+        settings |= {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 50, "fetch.queue.backoff.ms": 10}
+        self.consumer = Consumer(kafka.config | settings)
         self.consumer.assign([TopicPartition(topic, at, OFFSET_BEGINNING) for at in range(partitions)])
         self.messages = []
 

@@ -10,7 +10,8 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.4.0</version>
+      <!-- 4.3 and 4.4 can drop a transaction's marker while a partition has no leader: see docs/delivery.md. -->
+      <version>4.2.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>
