@@ -25,7 +25,7 @@ class State(IntEnum):
     NEW = 3  # an unseen category that looks like the known ones
     NEAR = 4  # an unseen category that is evidently a slip for a known one
     ODD = 5  # text of a shape that the column never had, or another column's category
-    MASKED = 6  # hidden from the predictors
+    MASKED = 6  # hidden from the predictors, and not judged
 
 
 def words_of(name: str) -> list[str]:
@@ -58,6 +58,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     open: bool = False  # training shows that new values keep coming
     templates: tuple[str, ...] = ()  # where new values keep coming, but differ from the old in their digits alone
     boolean: bool = False
+    accepted: tuple[str, ...] = ()  # values that the user has called right since training
     # Categories, identifiers and text
     shape: Shape | None = None
 

@@ -10,6 +10,7 @@ from dqwatch.models.frame import Frame
 
 BUCKETS = 16
 NULL_BUCKET = BUCKETS - 1
+UNCOUNTED = BUCKETS
 STRETCH = 1000  # records
 _LEAST_SHIFT = 0.25
 
@@ -29,6 +30,7 @@ def _buckets(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> 
     for edge in edges:
         found += values >= edge
     found[states == State.NULL] = NULL_BUCKET
+    found[states == State.MASKED] = UNCOUNTED
     return found
 
 

@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class OutsideError(Exception):
     """A service that dqwatch depends on is unreachable, or refuses. The message names the cause in one line."""
+
+
+class LastingError(OutsideError):
+    """Trying again would meet the same refusal."""

@@ -1,7 +1,7 @@
 """Plant errors of each kind in clean records, and count what a model catches and restores."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -66,7 +66,23 @@ _SPOILERS: dict[str, tuple[tuple[Role, ...], Callable[[_Cell], str | None]]] = {
     "zone": ((Role.TIME,), _another_zone),
     "other": (_MEASURED, lambda cell: cell.another),
 }
-KINDS = (*_SPOILERS, "swap")
+
+
+def kinds_of(trials: Sequence[Trial]) -> list[str]:
+    return [kind for kind in (*_SPOILERS, "swap") if any(trial.kind == kind for trial in trials)]
+
+
+def percentages(trials: Sequence[Trial], count: str) -> dict[str, list[int | None]]:
+    """For each column and for all, one of the trials' counts as a share of those planted, by `kinds_of`."""
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        groups.setdefault(trial.column, []).append(trial)
+
+    def share(own: list[Trial]) -> int | None:
+        return round(100 * sum(getattr(one, count) for one in own) / sum(one.planted for one in own)) if own else None
+
+    kinds, groups["(all)"] = kinds_of(trials), [*trials]
+    return {name: [share([one for one in own if one.kind == kind]) for kind in kinds] for name, own in groups.items()}
 
 
 def evaluate(model: Model, table: pa.Table, per_trial: int, rng: np.random.Generator) -> Iterator[Trial]:

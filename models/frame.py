@@ -93,10 +93,13 @@ class Framer:
         distinct = encoded.dictionary.to_pylist()
         kinds = np.where(misshapen(encoded.dictionary, column.shape), State.ODD, State.NEW)
         for i, (text, matches) in enumerate(zip(distinct, self.spellers[at].matches(distinct))):
-            if matches and matches[0].evident:
+            if text in column.accepted:
+                kinds[i] = State.MASKED
+            elif matches and matches[0].evident:
                 kinds[i] = State.NEAR
             elif any(text in theirs for theirs in self._strangers[at]) or (
                 column.templates and template_of(text) not in column.templates
             ):
                 kinds[i] = State.ODD
         states[unseen] = kinds[encoded.indices.to_numpy()]
+        codes[states == State.MASKED] = np.nan

@@ -1,5 +1,6 @@
 """The feature graph: which nodes each node listens to."""
 
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -36,6 +37,12 @@ def node_pairs(encoder: Encoder, given: GivenGraph) -> list[tuple[int, int]]:
     """The edges between columns that the networks see."""
     nodes = {encoder.columns[column].name: node for column, node in encoder.node_of.items()}
     return [(nodes[one], nodes[other]) for one, other in given.edges if one in nodes and other in nodes]
+
+
+def named_pairs(names: Sequence[str], edges: Iterable[tuple[int, int]]) -> list[tuple[str, str]]:
+    """Each pair of columns once, from the edges between their nodes."""
+    pairs = ((names[min(edge)], names[max(edge)]) for edge in edges)
+    return [*dict.fromkeys(pair for pair in pairs if pair[0] != pair[1])]
 
 
 def _levels(tokens: np.ndarray, scores: np.ndarray | None) -> np.ndarray:

@@ -17,6 +17,7 @@ from dqwatch.models.encoding import Encoder
 from dqwatch.models.explain import explain
 from dqwatch.models.findings import Finding, RepairMode, value_of
 from dqwatch.models.frame import Frame, Framer
+from dqwatch.models.graph import named_pairs
 from dqwatch.models.networks import Arrays, load_weights, weights_of
 from dqwatch.models.nodes import Node
 from dqwatch.models.prediction_sets import Expected, PredictionSets, describe_sizes
@@ -43,7 +44,7 @@ class Judge:
     ) -> None:
         """`reference` holds the sorted scores of held-out clean rows."""
         self.framer, self.settings, self.scorer, self.sets, self.reference = framer, settings, scorer, sets, reference
-        self.rows_at_once = scorer.rows_at_once
+        self.rows_at_once, self.device = scorer.rows_at_once, scorer.device
         # Rules always apply. Where new values alone use up the rate, the networks get their strictest threshold.
         strictest = reference[reference < BY_RULE].max(initial=LEAST_THRESHOLD)
         self.threshold = float(
@@ -62,17 +63,23 @@ class Judge:
         scorer = Scorer(encoder, dquag, load_weights(CDC(encoder.sizes), "cdc", arrays), device)
         return cls(framer, settings, scorer, PredictionSets(encoder, arrays["cutoffs"]), arrays["reference"])
 
-    def describe(self) -> list[str]:
+    def describe(self, whole: bool) -> list[str]:
         names = [column.name for column in self.framer.columns]
         relations = [f"  {relation.describe(names)}" for relation in self.settings.relations]
-        more = [f"  and {len(relations) - _SHOWN_RELATIONS} more"] if len(relations) > _SHOWN_RELATIONS else []
+        shown = len(relations) if whole else _SHOWN_RELATIONS
+        more = [f"  and {len(relations) - shown} more"] if len(relations) > shown else []
         return [
             "Relations that hold on nearly all rows:" if relations else "No exact relations between columns.",
-            *relations[:_SHOWN_RELATIONS],
+            *relations[:shown],
             *more,
-            *describe_sizes(self.settings.set_sizes.items()),
+            *describe_sizes(self.settings.set_sizes.items(), whole),
             f"Calibrated to flag at most {100 * self.settings.false_flag_rate:g}% of clean rows.",
         ]
+
+    def edges(self) -> list[tuple[str, str]]:
+        names = [self.framer.columns[node.column].name for node in self.settings.nodes]
+        neighbours = self.scorer.dquag.neighbours.tolist()
+        return named_pairs(names, ((one, other) for one, others in enumerate(neighbours) for other in others))
 
     def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
         return settle(self.framer.columns, frame, partial(self._examine, arrays), policy)

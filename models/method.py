@@ -37,6 +37,7 @@ class Material:
 
 class Method(Protocol):
     rows_at_once: int
+    device: torch.device
 
     @property
     def settings(self) -> msgspec.Struct:
@@ -44,8 +45,11 @@ class Method(Protocol):
 
     def arrays(self) -> Arrays: ...
 
-    def describe(self) -> list[str]:
-        """What it has learned, in lines for a person."""
+    def describe(self, whole: bool) -> list[str]:
+        """What it has learned, in lines for a person: the `whole` of it, or what fits a screen."""
+
+    def edges(self) -> list[tuple[str, str]]:
+        """The pairs of columns that its feature graph links."""
 
     def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
         """In order of row and column. `arrays`, `frame` and `policy` each follow the model's columns."""

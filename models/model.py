@@ -1,13 +1,14 @@
 """A trained model: records in, findings out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.columns import Column
+from dqwatch.models.columns import Column, State
 from dqwatch.models.drift import Spread, bucket_frame
 from dqwatch.models.findings import SAFE_REPAIRS, Finding, RepairPolicy
 from dqwatch.models.frame import Framer
@@ -43,34 +44,45 @@ class Model:
     usual: Usual
     spreads: list[Spread]
     provenance: Provenance
+    id: str = ""  # the start of its file's checksum
 
     @property
     def columns(self) -> Sequence[Column]:
         return self.framer.columns
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def describe(self) -> list[str]:
+    def describe(self, whole: bool = False) -> list[str]:
         held_out, duplicates = self.provenance.held_out, self.provenance.duplicates
         graph = self.provenance.recipe.graph
         return [
             *([f"Left out {duplicates:,} rows that repeat earlier ones."] if duplicates else []),
             *([f"Feature graph: {len(graph.edges)} edges from {graph.source}."] if graph else []),
-            *self.method.describe(),
+            *self.method.describe(whole),
             f"On {held_out:,} held-out rows, the usual error ratio is {self.usual.ratio:.2%}.",
         ]
 
-    def check(self, table: pa.Table, repair: RepairPolicy = SAFE_REPAIRS) -> Report:
-        """A column that the table lacks is null. A finding's `applied` says that its repair is to be made."""
+    def check(
+        self, table: pa.Table, repair: RepairPolicy = SAFE_REPAIRS, hidden: Mapping[str, np.ndarray] | None = None
+    ) -> Report:
+        """A column that the table lacks is null. A finding's `applied` says that its repair is to be made.
+
+        `hidden` has masks, by column, of cells whose value is not known.
+        """
         report = Report([], np.empty((len(self.columns), table.num_rows), np.uint8))
         policy = repair.for_columns(self.columns)
         for start in range(0, table.num_rows, self.method.rows_at_once):
             arrays = self.framer.arrays(table.slice(start, self.method.rows_at_once))
             frame = self.framer.frame(arrays)
+            for name, mask in (hidden or {}).items():
+                cells = self.names.index(name), mask[start : start + len(frame)]
+                frame.values[cells], frame.states[cells] = np.nan, State.MASKED
+            masked = {(self.names[at], row) for at, row in np.argwhere(frame.states == State.MASKED).tolist()}
             report.buckets[:, start : start + len(frame)] = bucket_frame(self.spreads, frame)
             for finding in self.method.findings(arrays, frame, policy):
-                finding.row += start
-                report.findings.append(finding)
+                if (finding.column, finding.row) not in masked:
+                    finding.row += start
+                    report.findings.append(finding)
         return report

@@ -59,8 +59,8 @@ class PredictionSets:
         return [category_set(column, book, tokens[:count].tolist()) for tokens, count in zip(ranked, inside.sum(0))]
 
 
-def describe_sizes(sizes: Iterable[tuple[str, float]]) -> list[str]:
+def describe_sizes(sizes: Iterable[tuple[str, float]], whole: bool) -> list[str]:
     ranked = sorted(sizes, key=lambda item: item[1])
-    shown = ranked if len(ranked) <= 12 else ranked[:6] + ranked[-6:]
+    shown = ranked if whole or len(ranked) <= 12 else ranked[:6] + ranked[-6:]
     heading = "Given the rest of a row, a column is narrowed to this share of its values (less is surer):"
     return [heading, "  " + ", ".join(f"{name} {size:.0%}" for name, size in shown)] if shown else []

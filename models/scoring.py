@@ -9,7 +9,7 @@ from torch import Tensor
 from dqwatch.models.cdc import CDC, INPUTS
 from dqwatch.models.columns import State
 from dqwatch.models.dquag import DQuaG
-from dqwatch.models.encoding import Encoded, Encoder
+from dqwatch.models.encoding import BROKEN, Encoded, Encoder
 from dqwatch.models.frame import Frame
 from dqwatch.models.networks import run_tiled
 from dqwatch.models.relations import DatePart, Lookup
@@ -79,6 +79,9 @@ class Scorer:
         ).squeeze(1)
         blended = (1 - _CDC_WEIGHT) * cells + _CDC_WEIGHT * (surprise + self._cell_prior)
         blended = np.where(tokens == State.NEW, CLEARED, np.where(tokens == State.MASKED, CLEARED, blended))
+        # The networks never learned from rows with a value withheld, so there they need a broken relation as well.
+        withheld = (frame.states[:, suspects][self._judged_columns] == State.MASKED).any(0)
+        blended[withheld & (encoded.features[:, BROKEN, suspects] == 0)] = CLEARED
 
         scores = np.full_like(by_rule, CLEARED)
         scores[self._judged_columns] = _NETWORK_LIMIT * np.tanh(blended[self._judged] / _NETWORK_LIMIT)

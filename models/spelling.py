@@ -94,6 +94,11 @@ class Speller:
             folded.setdefault(_fold(value), []).append(code)
         return folded
 
+    @cached_property
+    def _case_matters(self) -> bool:
+        """In codes such as base64, another case is another value."""
+        return len(self.values) - len(self._folded) > max(0.02 * len(self.values), 4)
+
     def matches(self, texts: list[str]) -> list[list[Match]]:
         """For each text, the few known values that it may have been meant as, best first. Never itself."""
         found: list[list[Match]] = []
@@ -107,7 +112,7 @@ class Speller:
     def _matches(self, text: str, distances: np.ndarray) -> list[Match]:
         same = [code for code in self._folded.get(_fold(text), ()) if self.values[code] != text]
         if same:
-            return [Match(code, Slip.FORMAT, len(same) == 1) for code in same]
+            return [Match(code, Slip.FORMAT, len(same) == 1 and not self._case_matters) for code in same]
         if len(text) > _LONGEST_COMPARED:
             return []
         close = np.flatnonzero((distances > 0) & (distances <= min(max(1, (len(text) + 1) // 3), 16)))

@@ -1,6 +1,7 @@
 """The model file: safetensors, with a JSON description and a checksum in its header. Loading it runs no code."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,7 @@ import safetensors
 import safetensors.numpy
 import torch
 
+from dqwatch.models.atomic import replacing
 from dqwatch.models.columns import Column
 from dqwatch.models.drift import Spread
 from dqwatch.models.errors import InputError
@@ -21,6 +23,7 @@ from dqwatch.models.published.cdc import PublishedCDC, PublishedCDCSettings
 from dqwatch.models.published.dquag import PublishedDQuaG, PublishedDQuaGSettings
 
 FORMAT = 1
+_ID_LENGTH = 12
 _CPU = torch.device("cpu")
 
 
@@ -39,13 +42,33 @@ class _Header(msgspec.Struct):
 
 
 def serialise(model: Model) -> bytes:
-    arrays = {name: np.ascontiguousarray(array) for name, array in model.method.arrays().items()}
-    settings = msgspec.Raw(msgspec.json.encode(model.method.settings))
-    description = msgspec.json.encode(
-        _Description([*model.columns], settings, model.usual, model.spreads, model.provenance)
-    )
+    description, arrays = _contents(model)
     header = _Header(FORMAT, _checksum(description, arrays), msgspec.Raw(description))
     return safetensors.numpy.save(arrays, {"dqwatch": msgspec.json.encode(header).decode()})
+
+
+def save(model: Model, path: Path) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(serialise(model))
+
+
+def with_columns(model: Model, columns: list[Column]) -> Model:
+    """The same networks, behind columns that are read in another way."""
+    description, arrays = _contents(model)
+    described = msgspec.structs.replace(msgspec.json.decode(description, type=_Description), columns=columns)
+    return identified(_assemble(described, arrays, model.method.device))
+
+
+def identified(model: Model) -> Model:
+    """With the id that it will have when loaded."""
+    return replace(model, id=_checksum(*_contents(model))[:_ID_LENGTH])
+
+
+def _contents(model: Model) -> tuple[bytes, Arrays]:
+    arrays = {name: np.ascontiguousarray(array) for name, array in model.method.arrays().items()}
+    settings = msgspec.Raw(msgspec.json.encode(model.method.settings))
+    description = _Description([*model.columns], settings, model.usual, model.spreads, model.provenance)
+    return msgspec.json.encode(description), arrays
 
 
 def load(path: Path, device: torch.device = _CPU) -> Model:
@@ -59,7 +82,8 @@ def load(path: Path, device: torch.device = _CPU) -> Model:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
         if _checksum(bytes(header.model), arrays) != header.sha256:
             raise InputError(f"{path} is damaged: its checksum does not match")
-        return _assemble(msgspec.json.decode(header.model, type=_Description), arrays, device)
+        model = _assemble(msgspec.json.decode(header.model, type=_Description), arrays, device)
+        return replace(model, id=header.sha256[:_ID_LENGTH])
     except (safetensors.SafetensorError, msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"{path} is damaged or is no dqwatch model ({error})") from error
 

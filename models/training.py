@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from dqwatch.models import splitting
+from dqwatch.models import splitting, store
 from dqwatch.models.columns import Column, Role
 from dqwatch.models.drift import learn_spreads
 from dqwatch.models.errors import InputError
@@ -63,7 +63,8 @@ def train(
     ratio, concentration = _usual(np.split(flagged, np.cumsum([*map(len, stretches)])[:-1]))
     limit = FLAGGED_SHARE * recipe.batch_factor if recipe.method is MethodName.DQUAG else None
     provenance = Provenance(table.num_rows, table.num_rows - len(distinct), len(held_out), recipe)
-    return Model(framer, method, Usual(ratio, concentration, limit), learn_spreads(columns, everything), provenance)
+    usual = Usual(ratio, concentration, limit)
+    return store.identified(Model(framer, method, usual, learn_spreads(columns, everything), provenance))
 
 
 @contextmanager

@@ -1,54 +1,123 @@
-"""Prometheus metrics. Labels come from the model and from fixed lists, never from records."""
+"""Prometheus metrics. Labels come from the model, fixed lists and the segment field, never from other values."""
 
 import collections
-from collections.abc import Sequence
-from typing import get_args
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, Summary, disable_created_metrics
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
-from dqwatch.monitor.incidents.events import Incident, Kind
+from dqwatch.models.model import Model
+from dqwatch.monitor.incidents.events import Kind
+from dqwatch.monitor.incidents.ratio_test import RatioTest
+from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.relay import Relayed
+from dqwatch.monitor.segments import OTHER
 from dqwatch.monitor.verdicts import Status
 from dqwatch.monitor.windows import Window
 
+MOST_FINDING_SERIES = 500
+_MOST_DRIFT_SERIES = 50
+_STAGES = ("decode", "score", "encode", "publish")
+
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, segment: str | None = None) -> None:
         disable_created_metrics()
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        cell = ["column", "reason"]
-        self._records = Counter("dqwatch_records", "Committed records, by status.", ["status"], registry=registry)
-        self._findings = Counter("dqwatch_findings", "Wrong cells found.", cell, registry=registry)
-        self._repairs = Counter("dqwatch_repairs", "Cells repaired.", cell, registry=registry)
-        self._windows = Counter("dqwatch_windows", "Windows closed.", registry=registry)
-        self._ratio = Gauge(
-            "dqwatch_window_error_ratio",
-            "Flagged, repaired and unreadable records over all but tombstones, in the latest window.",
-            registry=registry,
-        )
-        self._open = Gauge("dqwatch_incidents_open", "Open incidents, by type.", ["type"], registry=registry)
-        self._last_record = Gauge(
-            "dqwatch_last_record_timestamp_seconds", "When a record was last committed.", registry=registry
-        )
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.registry.register(incidents := _Incidents())
+        self._incidents = incidents
+
+        def make(kind: type[Counter | Gauge | Summary], name: str, meaning: str, *labels: str) -> Any:
+            return kind(f"dqwatch_{name}", meaning, labels, registry=self.registry)
+
+        self._records = make(Counter, "records", "Records, by status.", "status")
+        self._findings = make(Counter, "findings", "Wrong cells found.", "column", "reason")
+        self._repairs = make(Counter, "repairs", "Cells repaired.", "column", "reason")
+        self._windows = make(Counter, "windows", "Windows closed.")
+        self._ratio = make(Gauge, "window_error_ratio", "The share of wrong records in the latest window.")
+        self._threshold = make(Gauge, "window_error_threshold_ratio", "The highest usual ratio in such a window.")
+        self._segment_records = make(Counter, "segment_records", "Judged records of closed windows.", "segment")
+        self._segment_errors = make(Counter, "segment_errors", "Wrong records of closed windows.", "segment")
+        self._last_record = make(Gauge, "last_record_timestamp_seconds", "When a record was last handled.")
+        self.lag = make(Gauge, "consumer_lag_records", "Offsets yet to process in this instance's partitions.")
+        self.lost = make(Counter, "lost_offsets", "Offsets that were deleted before they were read.")
+        self.retries = make(Counter, "retries", "Failures after which reading began again.")
+        self.ready = make(Gauge, "ready", "1 while /readyz succeeds.")
+        stages = make(Summary, "stage_duration_seconds", "Time spent on batches, by stage.", "stage")
+        self._stages = {stage: stages.labels(stage) for stage in _STAGES}
+        self._model = make(Gauge, "model_info", "The model in use.", "model", "method", "segment_field")
+        self._rejected = make(Gauge, "model_file_rejected", "1 while the model file is bad and an older model runs.")
+        self._segment = segment or ""
+        self._kinds: set[tuple[str, str]] = set()
         for status in Status:
             self._records.labels(status)
-        self.show_incidents([])
+
+    def timing(self, stage: str) -> AbstractContextManager[object]:
+        timer: AbstractContextManager[object] = self._stages[stage].time()
+        return timer
+
+    def show_model(self, model: Model) -> None:
+        self._model.clear()
+        self._model.labels(model.id, model.provenance.recipe.method, self._segment).set(1)
+        self._rejected.set(0)
+        self._test = RatioTest(model.usual)
+
+    def reject_model(self) -> None:
+        self._rejected.set(1)
+
+    def follow(self, tracker: Tracker | None) -> None:
+        self._incidents.tracker = tracker
 
     def count_records(self, relayed: Relayed, now: float) -> None:
-        for status, count in relayed.counts().items():
+        for status, count in relayed.verdicts.counts().items():
             self._records.labels(status).inc(count)
-        found = [finding for findings in relayed.verdicts.findings.values() for finding in findings]
-        for counter, findings in ((self._findings, found), (self._repairs, [f for f in found if f.applied])):
-            for labels, count in collections.Counter((f.column, f.reason) for f in findings).items():
-                counter.labels(*labels).inc(count)
+        found = relayed.verdicts.findings.values()
+        kinds = collections.Counter((f.column, f.reason, f.applied) for findings in found for f in findings)
+        for (column, reason, applied), count in kinds.items():
+            if len(self._kinds) < MOST_FINDING_SERIES:
+                self._kinds.add((column, reason))
+            labels = column if (column, reason) in self._kinds else OTHER, reason
+            self._findings.labels(*labels).inc(count)
+            if applied:
+                self._repairs.labels(*labels).inc(count)
         self._last_record.set(now)
 
     def count_windows(self, windows: Sequence[Window]) -> None:
+        if not windows:
+            return
         self._windows.inc(len(windows))
-        if windows:
-            self._ratio.set(windows[-1].error_ratio)
+        self._ratio.set(windows[-1].error_ratio)
+        self._threshold.set(self._test.most_flagged(windows[-1].rows) / windows[-1].rows)
+        for window in windows:
+            errors = sum((collections.Counter(p.segments) for p in window.patterns), collections.Counter[str]())
+            for segment, rows in window.segments.items():
+                self._segment_records.labels(segment).inc(rows)
+                self._segment_errors.labels(segment).inc(errors[segment])
 
-    def show_incidents(self, incidents: Sequence[Incident]) -> None:
+
+class _Incidents(Collector):
+    """Read from the tracker at each scrape, so that what has resolved or moved to another instance is gone."""
+
+    tracker: Tracker | None = None
+
+    def collect(self) -> Iterator[Metric]:
+        tracker = self.tracker
+        incidents, known = (tracker.open, tracker.spreads) if tracker else ([], {})
+        counts = GaugeMetricFamily("dqwatch_incidents_open", "Open incidents, by type.", labels=["type"])
         for kind in get_args(Kind):
-            self._open.labels(kind).set(sum(incident.type == kind for incident in incidents))
+            counts.add_metric([kind], sum(incident.type == kind for incident in incidents))
+        labels = ["incident", "type", "reason", "columns", "segment"]
+        details = GaugeMetricFamily("dqwatch_incident_info", "1 for each open incident.", labels=labels)
+        for one in incidents:
+            columns = ",".join([column for column in one.columns if column in known][:5])
+            details.add_metric([one.id, one.type, next(iter(one.reasons)), columns, one.segment or ""], 1)
+        meaning = "How far a column's latest stretch is from training, in total variation."
+        drift = GaugeMetricFamily("dqwatch_drift_ratio", meaning, labels=["column"])
+        wanders = [*tracker.state.wanders.items()] if tracker else []
+        for name, wander in sorted(wanders, key=lambda item: -item[1].shift)[:_MOST_DRIFT_SERIES]:
+            drift.add_metric([name], wander.shift)
+        yield from (counts, details, drift)

@@ -1,14 +1,18 @@
 """Decide what becomes of each message of a stream. No I/O and no clock."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 import msgspec
 
-from dqwatch.models.findings import Finding, RepairPolicy
+from dqwatch.models.columns import Column, Role
+from dqwatch.models.findings import Finding
 from dqwatch.models.model import Model
-from dqwatch.monitor.formats.json_editing import JsonRecord
-from dqwatch.monitor.formats.json_records import JsonReader
+from dqwatch.monitor.formats.codec import Codec, Editable
+from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.formats.records import RecordReader
+from dqwatch.monitor.settings import Settings
 from dqwatch.monitor.verdicts import Status, Verdicts, judge
 from dqwatch.monitor.windows import Source
 
@@ -25,37 +29,57 @@ class Rewrite:
 @dataclass
 class Relayed:
     verdicts: Verdicts
-    judged: Sequence[int]  # the messages that the verdicts are about: all but tombstones
-    tombstones: int
+    judged: Sequence[int]  # the messages that the verdicts are about: all but tombstones and deletes
     rewrites: dict[int, Rewrite] = field(default_factory=dict)  # all other messages go on as they came
-
-    def counts(self) -> dict[Status, int]:
-        return self.verdicts.counts() | {Status.TOMBSTONE: self.tombstones}
 
 
 class Relay:
-    def __init__(self, model: Model, topic: str, repair: RepairPolicy, quarantine_flagged: bool = False) -> None:
-        repair.for_columns(model.columns)
-        self.model, self.topic, self.repair, self.quarantine_flagged = model, topic, repair, quarantine_flagged
-        self._reader = JsonReader(model.columns)
+    def __init__(
+        self,
+        model: Model,
+        topic: str,
+        settings: Settings,
+        codec: Codec = JSON,
+        timing: Callable[[str], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        settings.repair.for_columns(model.columns)
+        self.model, self.topic, self._timing = model, topic, timing
+        self.repair, self.quarantine_flagged = settings.repair, settings.quarantine_flagged
         self._columns = {column.name: column for column in model.columns}
+        segment = {settings.segment: Column(settings.segment, Role.IGNORE)} if settings.segment else {}
+        self._reader = RecordReader([*(segment | self._columns).values()], codec)
+
+    def judge(self, values: Sequence[bytes | None]) -> Verdicts:
+        with self._timing("decode"):
+            batch = self._reader.read(values)
+        with self._timing("score"):
+            return judge(self.model, batch, self.repair)
 
     def relay(
         self, values: Sequence[bytes | None], source: Callable[[int], Source], room: Callable[[int], int]
     ) -> Relayed:
         """`room` gives the bytes that a message's value and added headers may take."""
-        bodies = [value for value in values if value is not None]
-        tombstones = len(values) - len(bodies)
-        judged = [at for at, value in enumerate(values) if value is not None] if tombstones else range(len(values))
-        verdicts = judge(self.model, self._reader.read(bodies), self.repair)
-        relayed = Relayed(verdicts, judged, tombstones)
+        verdicts = self.judge(values)
+        with self._timing("encode"):
+            return self._rewritten(verdicts, values, source, room)
+
+    def _rewritten(
+        self,
+        verdicts: Verdicts,
+        values: Sequence[bytes | None],
+        source: Callable[[int], Source],
+        room: Callable[[int], int],
+    ) -> Relayed:
+        relayed, named = Relayed(verdicts, verdicts.batch.places()), ("dq-model", self.model.id.encode())
         for position in verdicts.errors():
-            at, body, findings = judged[position], bodies[position], verdicts.findings.get(position, [])
+            at, findings = relayed.judged[position], verdicts.findings.get(position, [])
+            body = values[at] or b""
             if cause := verdicts.batch.unreadable.get(position):
                 headers = [("dq-status", Status.UNREADABLE.encode()), ("dq-reason", cause.encode())]
                 rewrite = Rewrite(body, headers, quarantined=True)
             else:
-                rewrite = self._with_findings(body, findings)
+                rewrite = self._with_findings(body, self._reader.open(body, verdicts.batch, position), findings)
+            rewrite.headers.append(named)
             if rewrite.quarantined:
                 origin = {"topic": self.topic, **msgspec.structs.asdict(source(at))}
                 rewrite.headers.append(("dq-source", msgspec.json.encode(origin)))
@@ -66,8 +90,7 @@ class Relay:
             relayed.rewrites[at] = rewrite
         return relayed
 
-    def _with_findings(self, body: bytes, findings: list[Finding]) -> Rewrite:
-        record = JsonRecord(body, self._columns)
+    def _with_findings(self, body: bytes, record: Editable, findings: list[Finding]) -> Rewrite:
         value = record.repaired(findings, self._columns)
         quarantined = self.quarantine_flagged and not all(finding.applied for finding in findings)
         if quarantined:

@@ -37,11 +37,12 @@ class Verdicts:
     def counts(self) -> dict[Status, int]:
         statuses = [self.status(position) for position in self.errors()]
         counts = {status: statuses.count(status) for status in (Status.FLAGGED, Status.REPAIRED, Status.UNREADABLE)}
-        return {Status.CLEAN: len(self.batch) - len(statuses), **counts}
+        return {Status.CLEAN: len(self.batch) - len(statuses), **counts, Status.TOMBSTONE: len(self.batch.passed)}
 
 
 def judge(model: Model, batch: Batch, repair: RepairPolicy) -> Verdicts:
-    report, positions = model.check(batch.table, repair), batch.positions()
+    hidden = {name: mask for name, mask in batch.hidden.items() if name in model.names}
+    report, positions = model.check(batch.table, repair, hidden), batch.positions()
     verdicts = Verdicts(batch, report.buckets)
     if batch.unreadable:
         verdicts.buckets = np.zeros((len(model.columns), len(batch)), np.uint8)

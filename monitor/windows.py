@@ -8,7 +8,8 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from dqwatch.models.drift import BUCKETS
+from dqwatch.models.drift import BUCKETS, UNCOUNTED
+from dqwatch.models.model import Model
 from dqwatch.monitor.formats.batch import OTHER_SCHEMA
 from dqwatch.monitor.verdicts import Verdicts
 
@@ -27,7 +28,7 @@ class Source(msgspec.Struct, frozen=True):
     offset: int
 
 
-class Pattern(msgspec.Struct):
+class Pattern(msgspec.Struct, omit_defaults=True):
     """Records that are wrong in the same way."""
 
     cells: Cells
@@ -36,16 +37,22 @@ class Pattern(msgspec.Struct):
     # The first and last of them, counting the window's records from 1
     first: int = 0
     last: int = 0
+    segments: dict[str, int] = {}
 
 
 class Window(msgspec.Struct):
-    """The counts of one closed window. It holds no values of records."""
+    """The counts of one closed window. It holds no values of records but those of the segment field."""
 
     rows: int
     closed_at: float
     patterns: list[Pattern] = []
     changes: list[Pattern] = []  # signs of a new schema, in records that may well be right
     spreads: dict[str, list[int]] = {}  # the clean records in each of a column's buckets
+    segments: dict[str, int] = {}
+    model: str = ""
+    # When its first and last records were produced, where that is known
+    first_time: float = 0.0
+    last_time: float = 0.0
 
     @property
     def flagged(self) -> int:
@@ -64,25 +71,35 @@ class Window(msgspec.Struct):
 
 
 class Windows:
-    def __init__(self, names: Sequence[str], size: int, seconds: float = float("inf")) -> None:
-        self.names, self.size, self.seconds = names, size, seconds
-        self._first_bucket = np.arange(len(names))[:, None] * BUCKETS
+    def __init__(self, model: Model, size: int, seconds: float = float("inf")) -> None:
+        self.names, self.model, self.size, self.seconds = model.names, model.id, size, seconds
+        self._first_bucket = np.arange(len(self.names))[:, None] * (UNCOUNTED + 1)
         self._reset()
 
     def _reset(self) -> None:
-        self._rows, self._opened_at = 0, 0.0
+        self._rows, self._opened_at, self._first_time, self._last_time = 0, 0.0, 0.0, 0.0
         self._patterns: dict[Cells, Pattern] = {}
         self._changes: dict[Cells, Pattern] = {}
-        self._spreads = np.zeros(len(self.names) * BUCKETS, np.int64)
+        self._spreads = np.zeros(len(self.names) * (UNCOUNTED + 1), np.int64)
+        self._segments: Counter[str] = Counter()
 
-    def add(self, verdicts: Verdicts, source: Callable[[int], Source], now: float) -> list[Window]:
+    def add(
+        self,
+        verdicts: Verdicts,
+        source: Callable[[int], Source],
+        now: float,
+        segments: Sequence[str] | None = None,
+        produced_at: Callable[[int], float] = lambda position: 0.0,
+    ) -> list[Window]:
         """The windows that these records fill."""
         closed, start, errors = [], 0, verdicts.errors()
         clean = np.ones(len(verdicts.batch), bool)
         clean[errors] = False
         while start < len(clean):
             end = min(start + self.size - self._rows, len(clean))
-            self._opened_at = self._opened_at if self._rows else now
+            if not self._rows:
+                self._opened_at, self._first_time = now, min(produced_at(start), now)
+            self._last_time = min(produced_at(end - 1), now)
             self._rows += end - start
             for position in _between(errors, start, end):
                 cells = _cells(verdicts, position)
@@ -90,6 +107,9 @@ class Windows:
                 pattern = _count(self._patterns, cells, 1, partial(source, position))
                 pattern.last = self._rows - (end - 1 - position)
                 pattern.first = pattern.first or pattern.last
+                if segments:
+                    pattern.segments[segments[position]] = pattern.segments.get(segments[position], 0) + 1
+            self._segments.update(segments[start:end] if segments else ())
             for (kind, name), positions in verdicts.batch.changes.items():
                 cells, here = ((name, kind),), _between(positions, start, end)
                 if here and (cells in self._changes or len(self._changes) < _MOST_CHANGES):
@@ -106,8 +126,10 @@ class Windows:
     def close(self, now: float) -> list[Window]:
         if not self._rows:
             return []
-        spreads = dict(zip(self.names, self._spreads.reshape(-1, BUCKETS).tolist()))
-        window = Window(self._rows, now, [*self._patterns.values()], [*self._changes.values()], spreads)
+        spreads = dict(zip(self.names, self._spreads.reshape(len(self.names), -1)[:, :BUCKETS].tolist()))
+        times = sorted([self._first_time, self._last_time])
+        patterns, changes = [*self._patterns.values()], [*self._changes.values()]
+        window = Window(self._rows, now, patterns, changes, spreads, dict(self._segments), self.model, *times)
         self._reset()
         return [window]
 

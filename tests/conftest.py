@@ -1,15 +1,11 @@
-import os
-
 import pytest
 import torch
 from hypothesis import settings
 
 from dqwatch.models import store, training
 from dqwatch.models.roles import profile_columns
-from dqwatch.monitor.kafka.embedded import embedded_broker
 from tests.helpers import some_orders, table_of
-from tests.kafka.broker import Broker, missing_tools
-from tests.kafka.client import Kafka, Monitor
+from tests.processes import Process
 
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -38,38 +34,14 @@ def good_orders(model):
     return [record for row, record in enumerate(records) if row not in flagged]
 
 
-@pytest.fixture(scope="session")
-def can_start_kafka():
-    if reason := missing_tools():
-        (pytest.fail if os.environ.get("DQWATCH_TEST_REQUIRE_KAFKA") else pytest.skip)(reason)
-
-
-@pytest.fixture(scope="session")
-def kafka(request, tmp_path_factory):
-    """Real Apache Kafka: the broker named in DQWATCH_TEST_BROKERS, or else one started here."""
-    if brokers := os.environ.get("DQWATCH_TEST_BROKERS"):
-        yield Kafka(brokers)
-        return
-    request.getfixturevalue("can_start_kafka")
-    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
-        yield Kafka(broker.address)
-
-
 @pytest.fixture
-def embedded():
-    """The embedded broker, with the topic `orders`."""
-    with embedded_broker("orders") as brokers:
-        yield Kafka(brokers)
-
-
-@pytest.fixture
-def start_monitor(tmp_path, model_path):
+def start_process(tmp_path):
     started = []
 
-    def start(kafka, topic, *options):
-        started.append(Monitor(tmp_path, model_path, kafka.brokers, topic, *options))
+    def start(*words, env=None):
+        started.append(Process(tmp_path, words, env))
         return started[-1]
 
     yield start
-    for monitor in started:
-        monitor.kill()
+    for process in started:
+        process.kill()

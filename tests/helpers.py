@@ -1,15 +1,33 @@
 import json
+import os
+import shutil
 import subprocess
 import sys
 from itertools import islice
+from pathlib import Path
+
+import pytest
 
 from dqwatch.models.findings import SAFE_REPAIRS
 from dqwatch.monitor.demo.orders import orders
-from dqwatch.monitor.formats.json_records import read_all_fields
+from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.relay import Relay
+from dqwatch.monitor.settings import Settings
 from dqwatch.monitor.windows import Source
 
+ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "dqwatch.monitor"]
+
+
+def require(reason_against):
+    if reason_against:
+        (pytest.fail if os.environ.get("DQWATCH_TEST_REQUIRE_TOOLS") else pytest.skip)(reason_against)
+
+
+def tool(name):
+    require(not shutil.which(name) and f"{name} is not on PATH")
+    return shutil.which(name)
 
 
 def some_orders(count, seed=1, first=10_000):
@@ -24,8 +42,9 @@ def table_of(records):
     return read_all_fields([encode(record) for record in records]).table
 
 
-def relay(model, bodies, repair=SAFE_REPAIRS, room=10**6, **options):
-    return Relay(model, "orders", repair, **options).relay(bodies, lambda at: Source(0, at), lambda at: room)
+def relay(model, bodies, repair=SAFE_REPAIRS, room=10**6, codec=JSON, **options):
+    core = Relay(model, "orders", Settings(repair, **options), codec)
+    return core.relay(bodies, lambda at: Source(0, at), lambda at: room)
 
 
 def dqwatch(*words, **options):

@@ -1,11 +1,8 @@
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
-from tests.helpers import assert_refused, dqwatch
-
-ROOT = Path(__file__).parent.parent
+from tests.helpers import ROOT, assert_refused, dqwatch
 
 
 def test_the_wheel_holds_all_the_source_under_dqwatch(tmp_path):
@@ -13,7 +10,8 @@ def test_the_wheel_holds_all_the_source_under_dqwatch(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     source = (path for folder in ("models", "monitor") for path in (ROOT / folder).rglob("*"))
-    assert packed == {f"dqwatch/{path.relative_to(ROOT)}" for path in source if path.suffix in (".py", ".json")}
+    expected = {str(path.relative_to(ROOT)) for path in source if path.suffix in (".py", ".json", ".html")}
+    assert packed == {f"dqwatch/{name}" for name in (*expected, "__init__.py", "py.typed")}
 
 
 def test_the_sample_settings_are_understood():

@@ -115,10 +115,13 @@ class PublishedCDC:
             {"scores": self._scores, "groups": self._groups} | self.encoder.arrays() | weights_of(self.network, "cdc")
         )
 
-    def describe(self) -> list[str]:
+    def describe(self, whole: bool) -> list[str]:
         return [
             f"Published CDC: each column's interval or set holds {100 * self.settings.confidence:g}% of clean values."
         ]
+
+    def edges(self) -> list[tuple[str, str]]:
+        return []
 
     def _standard(self, frame: Frame) -> np.ndarray:
         return ((frame.values[self._columns] - self._centres) / self._spreads).clip(-1e9, 1e9)

@@ -15,7 +15,7 @@ from dqwatch.models.columns import State
 from dqwatch.models.encoding import Encoder
 from dqwatch.models.findings import Finding, RepairMode
 from dqwatch.models.frame import Frame, Framer
-from dqwatch.models.graph import feature_graph, node_pairs
+from dqwatch.models.graph import feature_graph, named_pairs, node_pairs
 from dqwatch.models.method import Material
 from dqwatch.models.networks import Arrays, descend, load_weights, run_tiled, weights_of
 from dqwatch.models.published.cells import imputation, in_row_order, value_nodes
@@ -136,8 +136,11 @@ class PublishedDQuaG:
     def arrays(self) -> Arrays:
         return {"reference": self.reference} | weights_of(self.network, "dquag")
 
-    def describe(self) -> list[str]:
+    def describe(self, whole: bool) -> list[str]:
         return [f"Published DQuaG ({self.settings.layers}): flags rows rebuilt worse than 95% of the training rows."]
+
+    def edges(self) -> list[tuple[str, str]]:
+        return named_pairs([self.framer.columns[at].name for at in self.settings.columns], self.settings.edges)
 
     def _scaled(self, frame: Frame) -> np.ndarray:
         """Numbers and label codes scaled to 0..1. The paper has no nulls or unseen labels: here they lie outside."""

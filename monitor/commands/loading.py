@@ -7,12 +7,25 @@ from pathlib import Path
 from dqwatch.models import store
 from dqwatch.models.devices import choose_device
 from dqwatch.models.model import Model
+from dqwatch.monitor.formats.codec import Codec
+from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.model_file import ModelFile
+from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.watch import Watch
 
 
 def load_model(path: Path, device: str) -> Model:
-    model = store.load(path, choose_device(device))
-    # Each batch makes many short-lived containers; the collector need not walk PyTorch's objects for them.
+    _spare_the_collector()
+    return store.load(path, choose_device(device))
+
+
+def load_watch(path: Path, device: str, stream: str, settings: Settings, codec: Codec = JSON) -> Watch:
+    _spare_the_collector()
+    return Watch(ModelFile(path, device), stream, settings, codec)
+
+
+def _spare_the_collector() -> None:
+    """Each batch makes many short-lived containers; the collector need not walk PyTorch's objects for them."""
     gc.freeze()
     atexit.register(gc.unfreeze)
     gc.set_threshold(200_000)
-    return model

@@ -4,10 +4,9 @@ import logging
 from collections.abc import Callable
 from threading import Event
 
-from dqwatch.monitor.kafka.session import Job
-from dqwatch.monitor.kafka.watching import watch
-from dqwatch.monitor.metrics import Metrics
-from dqwatch.monitor.status_server import Health, serving_status
+from dqwatch.monitor.http_server import Health, serving, status_routes
+from dqwatch.monitor.kafka.job import Job
+from dqwatch.monitor.kafka.watching import keep_watching
 
 
 def _log_address(address: str) -> None:
@@ -15,6 +14,6 @@ def _log_address(address: str) -> None:
 
 
 def run(job: Job, host: str, port: int, stop: Event, announce: Callable[[str], object] = _log_address) -> None:
-    metrics, health = Metrics(), Health()
-    with serving_status(metrics.registry, health, host, port) as address:
-        watch(job, metrics, health, stop, lambda: announce(address))
+    health = Health()
+    with serving(status_routes(job.watch.metrics, health), host, port) as address:
+        keep_watching(job, health, stop, lambda: announce(address))

@@ -51,10 +51,8 @@ def show_log(verbose: bool) -> None:
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
     logging.getLogger("dqwatch").addHandler(handler)
     logging.getLogger("dqwatch").setLevel(logging.INFO)
-    library = logging.getLogger("dqwatch.librdkafka")
-    library.setLevel(logging.DEBUG)
-    # Its other complaints come back as errors; that retention has overtaken the group is said only here.
-    library.addFilter(lambda record: verbose or "offset reset" in record.getMessage())
+    # Its complaints come back as errors too.
+    logging.getLogger("dqwatch.librdkafka").setLevel(logging.DEBUG if verbose else logging.CRITICAL + 1)
 
 
 def stop_on_signals() -> Event:

@@ -23,7 +23,8 @@ from dqwatch.monitor.commands.terminal import console, say, table_of
 from dqwatch.monitor.files.base import TextOptions
 from dqwatch.monitor.files.opening import open_data
 from dqwatch.monitor.formats.batch import Batch
-from dqwatch.monitor.formats.json_records import read_all_fields
+from dqwatch.monitor.formats.codec import Codec
+from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.sampling import gather
 
 
@@ -45,12 +46,19 @@ def from_file(path: Path, options: TextOptions) -> Iterator[Batch]:
 
 
 def from_topic(
-    brokers: str, properties: Mapping[str, str], topic: str, start: str | None, end: str | None
+    brokers: str,
+    properties: Mapping[str, str],
+    topic: str,
+    codec: Codec,
+    start: str | None,
+    end: str | None,
+    latest: int | None,
 ) -> Iterator[Batch]:
     from dqwatch.monitor.kafka.cluster import Cluster
-    from dqwatch.monitor.kafka.reading import read_range
+    from dqwatch.monitor.kafka.reading import Bounds, read_range
 
-    return map(read_all_fields, read_range(Cluster(brokers, properties), topic, start, end))
+    for bodies in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest)):
+        yield read_all_fields(bodies, codec)
 
 
 def train(
@@ -66,7 +74,7 @@ def train(
         sampled = f"; training on {table.num_rows:,} of them" if table.num_rows < sample.rows_read else ""
         skipped = f"; skipped {sample.unreadable:,} unreadable" if sample.unreadable else ""
         say(f"Read {sample.rows_read:,} records{skipped}{sampled}.")
-        console.print(table_of(("Column", "Role", "Null", "Checked for"), map(_role_row, columns)))
+        show_roles(columns)
         say("To change a role: --role COLUMN=ROLE")
         recipe = msgspec.structs.replace(recipe, graph=graph.load(table, columns))
         model = train_with_progress(table, columns, recipe, device)
@@ -74,7 +82,7 @@ def train(
     say()
     for line in model.describe():
         say(line)
-    say(f"Wrote {out} in {time.monotonic() - started:.0f} s.", "bold")
+    say(f"Wrote model {model.id} to {out} in {time.monotonic() - started:.0f} s.", "bold")
 
 
 def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Recipe, device: str) -> Model:
@@ -83,6 +91,10 @@ def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Reci
         return training.train(
             table, columns, recipe, choose_device(device), lambda done: progress.update(task, completed=done)
         )
+
+
+def show_roles(columns: Sequence[Column]) -> None:
+    console.print(table_of(("Column", "Role", "Null", "Checked for"), map(_role_row, columns)))
 
 
 def _role_row(column: Column) -> tuple[str, str, str, str]:

@@ -12,7 +12,6 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from rich.live import Live
 
 from dqwatch.models.errors import OutsideError
-from dqwatch.models.findings import SAFE_REPAIRS
 from dqwatch.models.model import Model
 from dqwatch.models.recipe import Recipe
 from dqwatch.models.roles import profile_columns
@@ -21,12 +20,13 @@ from dqwatch.monitor.commands.terminal import console, say, stop_on_signals
 from dqwatch.monitor.commands.train import train_with_progress
 from dqwatch.monitor.demo.orders import Order, in_cents, mistyped, orders
 from dqwatch.monitor.demo.view import View
-from dqwatch.monitor.formats.json_records import read_all_fields
+from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.kafka.cluster import Cluster
 from dqwatch.monitor.kafka.embedded import embedded_broker
-from dqwatch.monitor.kafka.session import Job
+from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.topics import Topics
-from dqwatch.monitor.relay import Relay
+from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.watch import Watch
 
 _TOPICS = Topics.named_after("orders")
 _TRAINING_ORDERS = 3000
@@ -43,7 +43,7 @@ def demo(keep_going: bool, metrics_port: int, device: str) -> None:
     for line in model.describe():
         say(line)
     say()
-    say("Watching new orders on an embedded broker. Part-way, a producer starts to send totals in cents.", "bold")
+    say("Watching new orders on an embedded broker. Part-way, one country starts to send totals in cents.", "bold")
     _watch(model, keep_going, metrics_port)
     say("On your own records: dqwatch train DATA --out MODEL, then dqwatch run MODEL --brokers B --topic T")
 
@@ -51,9 +51,8 @@ def demo(keep_going: bool, metrics_port: int, device: str) -> None:
 def _watch(model: Model, keep_going: bool, metrics_port: int) -> None:
     stop = stop_on_signals()
     with embedded_broker(_TOPICS.source) as brokers, ThreadPoolExecutor(1) as pool:
-        job = Job(
-            Cluster(brokers, {}), _TOPICS, "dqwatch.orders", Relay(model, _TOPICS.source, SAFE_REPAIRS), window_size=500
-        )
+        watch = Watch(model, _TOPICS.source, Settings(segment="customer.country", window_size=500))
+        job = Job(Cluster(brokers, {}), _TOPICS, "dqwatch.orders", watch)
         address: Future[str] = Future()
         monitor = pool.submit(run, job, "127.0.0.1", metrics_port, stop, address.set_result)
         try:
@@ -69,7 +68,7 @@ def _watch(model: Model, keep_going: bool, metrics_port: int) -> None:
 def _live_orders() -> Iterator[Order]:
     random = Random(1)
     for number, order in enumerate(orders(1, _TRAINING_ORDERS)):
-        if number % _CYCLE in _INCIDENT and random.random() < 0.35:
+        if number % _CYCLE in _INCIDENT and order["customer"]["country"] == "DE":
             yield in_cents(order)
         else:
             yield mistyped(order) if random.random() < 0.002 else order

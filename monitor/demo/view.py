@@ -11,7 +11,7 @@ from rich.console import Group
 from rich.panel import Panel
 from rich.text import Text
 
-from dqwatch.monitor.kafka.session import headers_of
+from dqwatch.monitor.kafka.outlet import headers_of
 
 _BARS = "▁▂▃▄▅▆▇█"
 

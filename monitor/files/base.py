@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 
 from dqwatch.models.columns import Column
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.formats.batch import Batch, required_names
+from dqwatch.monitor.formats.batch import Batch, check_names
 from dqwatch.monitor.verdicts import Verdicts
 
 CHUNK_ROWS = 16_384
@@ -52,20 +52,7 @@ class DataFile(ABC):
         """Writes each chunk with its repairs made, and withdraws those that the format cannot hold."""
 
     def check_names(self, names: Sequence[str]) -> None:
-        if len(set(names)) < len(names):
-            twice = next(name for at, name in enumerate(names) if name in names[:at])
-            raise InputError(f"{self.path} has two columns named {twice!r}")
-        if self.columns is None:
-            return
-        needed = required_names(self.columns) if self.by_name.keys() & names else self.by_name
-        if lacking := [name for name in self.by_name if name in needed and name not in names]:
-            raise InputError(f"{self.path} lacks the model's columns {listed(lacking)}; it has {listed(names)}")
-        self.extra_columns = [name for name in names if name not in self.by_name]
-
-
-def listed(names: Sequence[str], most: int = 6) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return (", ".join(repr(name[:40]) for name in names[:most]) or "none") + more
+        self.extra_columns = check_names(str(self.path), names, self.columns)
 
 
 def is_compressed(path: Path) -> bool:

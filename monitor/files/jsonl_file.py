@@ -16,8 +16,8 @@ from dqwatch.monitor.files.base import (
     open_bytes,
 )
 from dqwatch.monitor.formats.batch import CAUSES, MAX_RECORD_BYTES, Batch
-from dqwatch.monitor.formats.json_editing import JsonRecord
-from dqwatch.monitor.formats.json_records import JsonReader, flatten, parse, read_all_fields
+from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.formats.records import RecordReader, flatten, read_all_fields
 from dqwatch.monitor.verdicts import Status, Verdicts
 
 
@@ -27,7 +27,7 @@ def _is_record(line: bytes) -> bool:
 
 class JsonLinesFile(DataFile):
     def chunks(self) -> Iterator[Chunk]:
-        read = read_all_fields if self.columns is None else JsonReader(self.columns).read
+        read = read_all_fields if self.columns is None else RecordReader(self.columns).read
         for index, lines in enumerate(self._line_groups()):
             bodies = [line for line in lines if _is_record(line)]
             batch = read(bodies)
@@ -54,18 +54,19 @@ class JsonLinesFile(DataFile):
         if len(batch.unreadable) == len(bodies) or (0 in batch.unreadable and bodies[0].strip() in (b"[", b"{")):
             cause = CAUSES[batch.unreadable[0]]
             raise InputError(f"{self.path} is not JSON Lines, with one UTF-8 object a line: in the first, {cause}")
-        if len(batch.foreign) + len(batch.unreadable) == len(bodies):
-            self.check_names([*flatten(parse(bodies[min(batch.foreign)]), self.by_name)])
+        if batch.foreign and len(batch.foreign) + len(batch.unreadable) == len(batch):
+            self.check_names([*flatten(JSON.decode(bodies[batch.places()[min(batch.foreign)]]), self.by_name)])
 
     @contextmanager
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
         def write(chunk: Chunk, verdicts: Verdicts) -> None:
             lines = chunk.original
-            places = [at for at, line in enumerate(lines) if _is_record(line)]
+            places, judged = [at for at, line in enumerate(lines) if _is_record(line)], chunk.batch.places()
             for position, findings in verdicts.findings.items():
                 if verdicts.status(position) is Status.REPAIRED:
-                    at = places[position]
-                    lines[at] = JsonRecord(lines[at], self.by_name).repaired(findings, self.by_name)
+                    at = places[judged[position]]
+                    record = JSON.open(lines[at], chunk.batch.roots.get(position, ()), self.by_name)
+                    lines[at] = record.repaired(findings, self.by_name)
             file.writelines(lines)
 
         with open_bytes(path, "w", compressed) as file:

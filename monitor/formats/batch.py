@@ -2,18 +2,28 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.cells import text_of
 from dqwatch.models.columns import Column, Role
+from dqwatch.models.errors import InputError
 from dqwatch.models.findings import Finding
 
 MAX_RECORD_BYTES = 64 * 2**20
 MAX_DEPTH = 64
 OTHER_SCHEMA = "other_schema"
+_ARROW_TYPES: list[tuple[set[type], pa.DataType]] = [
+    ({int}, pa.int64()),
+    ({int, float}, pa.float64()),
+    ({str}, pa.string()),
+    ({bool}, pa.bool_()),
+    ({datetime}, pa.timestamp("us")),
+]
 
 
 class Cause(StrEnum):
@@ -26,6 +36,11 @@ class Cause(StrEnum):
     TOO_DEEP = "too_deep"
     TOO_LARGE = "too_large"
     FIELD_COUNT = "field_count"
+    NO_REGISTRY = "no_registry"
+    UNKNOWN_SCHEMA = "unknown_schema"
+    UNUSABLE_SCHEMA = "unusable_schema"
+    INVALID_AVRO = "invalid_avro"
+    INVALID_PROTOBUF = "invalid_protobuf"
 
 
 CAUSES = {
@@ -36,6 +51,11 @@ CAUSES = {
     Cause.TOO_DEEP: f"objects nest more than {MAX_DEPTH} deep",
     Cause.TOO_LARGE: f"the record is over {MAX_RECORD_BYTES // 2**20} MiB",
     Cause.FIELD_COUNT: "the row has more or fewer fields than the header",
+    Cause.NO_REGISTRY: "the record seems to name a schema id, and no --registry is given",
+    Cause.UNKNOWN_SCHEMA: "the registry has no schema of the record's id",
+    Cause.UNUSABLE_SCHEMA: "the record's schema cannot be used",
+    Cause.INVALID_AVRO: "the body is not one Avro record of its schema",
+    Cause.INVALID_PROTOBUF: "the body is not a Protobuf message of its schema",
 }
 
 
@@ -51,6 +71,9 @@ class Batch:
     foreign: set[int] = field(default_factory=set)  # records that lack most of the model's fields
     # ("new_field" or "quoted_number", field name) -> the positions of the records that show it
     changes: dict[tuple[str, str], list[int]] = field(default_factory=dict)
+    hidden: dict[str, np.ndarray] = field(default_factory=dict)  # by column, a mask of rows that withhold its value
+    roots: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the way to each record in an envelope
+    passed: set[int] = field(default_factory=set)  # messages that hold no record: tombstones and deletes
 
     def __len__(self) -> int:
         return self.table.num_rows + len(self.unreadable)
@@ -59,10 +82,15 @@ class Batch:
         """Where each row of the table stands among all the records."""
         return [at for at in range(len(self)) if at not in self.unreadable] if self.unreadable else range(len(self))
 
+    def places(self) -> Sequence[int]:
+        """Where each record stands among all the messages."""
+        messages = range(len(self) + len(self.passed))
+        return [at for at in messages if at not in self.passed] if self.passed else messages
+
 
 def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
     """Whichever type the values' neighbours lead to, the model reads each of them the same."""
-    for allowed, arrow_type in (({int}, pa.int64()), ({int, float}, pa.float64()), ({str}, pa.string())):
+    for allowed, arrow_type in _ARROW_TYPES:
         if kinds - {type(None)} <= allowed:
             try:
                 return pa.array(values, arrow_type)
@@ -73,6 +101,25 @@ def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
 
 def required_names(columns: Iterable[Column]) -> set[str]:
     return {column.name for column in columns if column.required and column.role is not Role.IGNORE}
+
+
+def check_names(source: str, names: Sequence[str], columns: Sequence[Column] | None) -> list[str]:
+    """Of a table that is to have a model's `columns`. Returns the names that the model does not know."""
+    if len(set(names)) < len(names):
+        twice = next(name for at, name in enumerate(names) if name in names[:at])
+        raise InputError(f"{source} has two columns named {twice!r}")
+    if columns is None:
+        return []
+    known = dict.fromkeys(column.name for column in columns)
+    needed = required_names(columns) if known.keys() & names else known
+    if lacking := [name for name in known if name in needed and name not in names]:
+        raise InputError(f"{source} lacks the model's columns {listed(lacking)}; it has {listed(names)}")
+    return [name for name in names if name not in known]
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return (", ".join(repr(name[:40]) for name in names[:most]) or "none") + more
 
 
 def withdraw(findings: Sequence[Finding], failed: Finding) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import msgspec
 
@@ -10,6 +10,7 @@ from dqwatch.models.cells import NUMBER_PATTERN
 from dqwatch.models.columns import Column
 from dqwatch.models.findings import Finding
 from dqwatch.monitor.formats.batch import withdraw
+from dqwatch.monitor.formats.codec import Root
 
 _MEMBER = re.compile(r'\s*,?\s*"([^"\\]*(?:\\.[^"\\]*)*)"\s*:\s*')
 _SCALAR = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,{}\[\]]+')
@@ -20,21 +21,26 @@ _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 class JsonRecord:
     """One readable record, with the place of each field. Of two fields with one path, the last counts."""
 
-    def __init__(self, body: bytes, leaves: Collection[str]) -> None:
-        self.text, self._leaves = body.decode(), leaves
+    def __init__(self, body: bytes, root: Root, leaves: Container[str]) -> None:
+        self.text = body.decode()
         self._spans: dict[str, tuple[int, int]] = {}
         self._ends: dict[str, int] = {}  # by prefix, where a field could be added to an object that has some
-        self._scan(self.text.index("{"), "")
+        start = self.text.index("{")
+        for key in root:
+            self._scan(start, "", None)
+            start, self._spans, self._ends = self._spans[key][0], {}, {}
+        self._scan(start, "", leaves)
 
-    def _scan(self, at: int, prefix: str) -> int:
+    def _scan(self, at: int, prefix: str, leaves: Container[str] | None) -> int:
+        """Without `leaves`, it enters no inner object."""
         text, at = self.text, at + 1
         while member := _MEMBER.match(text, at):
             key = json.loads(f'"{member[1]}"') if "\\" in member[1] else member[1]
             path, start = prefix + key, member.end()
             if scalar := _SCALAR.match(text, start):
                 at = scalar.end()
-            elif text[start] == "{" and path not in self._leaves:
-                at = self._scan(start, path + ".")
+            elif text[start] == "{" and leaves is not None and path not in leaves:
+                at = self._scan(start, path + ".", leaves)
             else:
                 at = _skip_value(text, start)[1]
             self._spans[path], self._ends[prefix] = (start, at), at

@@ -12,7 +12,7 @@ CALM_ROWS = 2 * STRETCH
 _LEAST_SIGHTINGS = 20
 _LEAST_SHARE = 0.02
 _MOST_SIGHTED = 200
-_DRIFTED_STRETCHES = 3
+DRIFTED_STRETCHES = 3
 _WORDING = {
     "new_field": "records have fields that training did not see",
     "quoted_number": "numbers arrive as text",
@@ -36,6 +36,7 @@ class Wander(msgspec.Struct):
     reason: str = ""
     stretches: int = 0  # in a row that have drifted
     stuck_rows: int = 0
+    shift: float = 0.0
 
 
 def sight(sightings: Sightings, window: Window, known: list[Incident]) -> tuple[Sightings, Incident | None]:
@@ -69,7 +70,7 @@ def wander(
             column.counts = [old + new for old, new in zip(column.counts, counts)]
             if sum(column.counts) >= 0.9 * STRETCH:
                 _end_stretch(column, spreads[name], any(name in incident.columns for incident in known))
-            if column.stretches >= _DRIFTED_STRETCHES:
+            if column.stretches >= DRIFTED_STRETCHES:
                 drifted[name] = column.reason
     for incident in known:
         _follow(incident, window, any(wanders[name].stretches for name in incident.columns if name in wanders))
@@ -88,7 +89,8 @@ def _end_stretch(column: Wander, spread: Spread, reported: bool) -> None:
     stuck = column.counts[bucket] == rows and spread.shares[bucket] < 0.97
     column.stuck_rows = column.stuck_rows + rows if stuck else 0
     limit = spread.shift_limit * (0.7 if reported else 1)  # a shift near the limit must not flap
-    if column.stuck_rows > 2 * spread.longest_run or spread.shift(column.counts) > limit:
+    column.shift = spread.shift(column.counts)
+    if column.stuck_rows > 2 * spread.longest_run or column.shift > limit:
         column.reason = "shifted" if not stuck else "all_null" if bucket == NULL_BUCKET else "stuck"
         column.stretches += max(round(rows / STRETCH), 1)
     else:

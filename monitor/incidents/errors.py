@@ -6,14 +6,17 @@ Evidence is weighed by the stretch of records and not by the window, so that it 
 from collections import Counter
 
 import msgspec
+from msgspec.structs import replace
 
 from dqwatch.models.drift import STRETCH
 from dqwatch.models.findings import Reason
 from dqwatch.monitor.formats.batch import CAUSES, OTHER_SCHEMA
 from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Incident, Kind
 from dqwatch.monitor.incidents.ratio_test import RatioTest
+from dqwatch.monitor.segments import NONE, OTHER
 from dqwatch.monitor.windows import WHOLE_RECORD, Pattern, Window
 
+_LATE_SECONDS = 300.0
 _TO_OPEN = 14.0  # a clean stream gathers this much less than once in a million stretches
 _TO_CLOSE = -12.0
 _RELAPSE = 7.0  # in one window, whatever calm came before it
@@ -23,6 +26,7 @@ _UNUSUAL = {Reason.UNLIKELY, Reason.NEW_VALUE, Reason.OUT_OF_RANGE, Reason.BROKE
 _SHORTEST_STRETCH = 250  # a burst is weighed as part of this many records, as it would be on a fast topic
 _NAMED_SHARE = 0.25  # of the worst column's count
 _MOST_PATTERNS = 400
+_CONCENTRATED, _TIMES_ELSEWHERE = 0.7, 3.0
 _RECORD_CAUSES: dict[str, str] = {
     **{cause.value: text for cause, text in CAUSES.items()},
     OTHER_SCHEMA: "most of the model's fields are absent",
@@ -38,6 +42,7 @@ class Suspicion(msgspec.Struct):
     stretch_evident: float = 0.0
     rows: int = 0
     patterns: list[Pattern] = []
+    segments: dict[str, int] = {}  # how the `rows` divide
 
 
 def _own(incident: Incident) -> set[str]:
@@ -49,7 +54,7 @@ def _touching(patterns: list[Pattern], columns: set[str]) -> list[Pattern]:
 
 
 def _beyond(patterns: list[Pattern], columns: set[str]) -> list[Pattern]:
-    rest = (Pattern(tuple(cell for cell in p.cells if cell[0] not in columns), p.count, p.example) for p in patterns)
+    rest = (replace(p, cells=tuple(cell for cell in p.cells if cell[0] not in columns)) for p in patterns)
     return [pattern for pattern in rest if pattern.cells]
 
 
@@ -57,11 +62,28 @@ def _total(patterns: list[Pattern]) -> int:
     return sum(pattern.count for pattern in patterns)
 
 
+def _add(total: dict[str, int], counts: dict[str, int]) -> None:
+    for name, count in counts.items():
+        total[name] = total.get(name, 0) + count
+
+
+def _is_late(window: Window, produced_at: float, incident: Incident, slack: float) -> bool:
+    """Whether the window is from a partition that lags behind what is known of the incident, as after a crash."""
+    return 0 < produced_at < incident.until + slack and window.closed_at - incident.last_seen_at < _LATE_SECONDS
+
+
+def replayed(past: list[Incident], window: Window, slack: float) -> list[Incident]:
+    """The resolved incidents that these records were part of."""
+    return [incident for incident in past if _is_late(window, window.first_time, incident, slack)]
+
+
 def follow(incident: Incident, window: Window, test: RatioTest) -> None:
     patterns = _touching(window.patterns, _own(incident))
+    relapsed = test.evidence(_total(patterns), window.rows) > _RELAPSE
+    if not relapsed and _is_late(window, window.last_time, incident, 0):
+        return
     incident.calm_rows += window.rows
     incident.calm_flagged += _total(patterns)
-    relapsed = test.evidence(_total(patterns), window.rows) > _RELAPSE
     if relapsed or test.evidence(incident.calm_flagged, incident.calm_rows) > 0:
         _restart_calm(incident, window)
 
@@ -72,6 +94,7 @@ def _restart_calm(incident: Incident, window: Window) -> None:
     ends = (pattern.last for pattern in window.patterns if not own.isdisjoint(pattern.cells))
     incident.calm_rows = window.rows - max(ends, default=window.rows)
     incident.calm_flagged, incident.last_seen_at = 0, window.closed_at
+    incident.until = max(incident.until, window.last_time)
 
 
 def is_over(incident: Incident, test: RatioTest) -> bool:
@@ -89,6 +112,7 @@ def weigh(
     suspicion.stretch_evident += max(_total(evident) - expected, 0)
     suspicion.stretch_rows += window.rows
     suspicion.rows += window.rows
+    _add(suspicion.segments, window.segments)
     flagged, rows = suspicion.stretch_flagged, suspicion.stretch_rows
     # However many records prove it, a small excess is no incident. A living stream has more of the merely unusual.
     excess = max(flagged - _LEAST_EXCESS * rows, suspicion.stretch_evident - _LEAST_EVIDENT_EXCESS * rows)
@@ -98,7 +122,9 @@ def weigh(
 
     merged = {pattern.cells: pattern for pattern in suspicion.patterns}
     for pattern in fresh:
-        merged.setdefault(pattern.cells, Pattern(pattern.cells, 0, pattern.example)).count += pattern.count
+        total = merged.setdefault(pattern.cells, Pattern(pattern.cells, 0, pattern.example))
+        total.count += pattern.count
+        _add(total.segments, pattern.segments)
     suspicion.patterns = sorted(merged.values(), key=lambda pattern: -pattern.count)[:_MOST_PATTERNS]
     evidence = suspicion.banked + test.evidence(flagged, max(rows, min(_SHORTEST_STRETCH, rows_seen)))
     if matters and evidence >= _TO_OPEN and _total(suspicion.patterns) >= _LEAST_FLAGGED:
@@ -106,7 +132,7 @@ def weigh(
         _restart_calm(incident, window)
         return Suspicion(), incident
     if rows >= STRETCH:
-        return Suspicion(banked=evidence, rows=suspicion.rows, patterns=suspicion.patterns), None
+        return replace(suspicion, banked=evidence, stretch_rows=0, stretch_flagged=0.0, stretch_evident=0.0), None
     return suspicion, None
 
 
@@ -118,7 +144,7 @@ def _without_other_faults(suspicion: Suspicion, window: Window) -> Suspicion:
         return suspicion
     apart = {column for p in runs if p.last < worst.first or p.first > worst.last for column, _ in p.cells}
     apart -= {column for column, _ in worst.cells}
-    return Suspicion(rows=suspicion.rows, patterns=_beyond(suspicion.patterns, apart))
+    return replace(suspicion, patterns=_beyond(suspicion.patterns, apart))
 
 
 def _incident(suspicion: Suspicion, now: float) -> Incident:
@@ -143,4 +169,18 @@ def _incident(suspicion: Suspicion, now: float) -> Incident:
     examples = [pattern.example for pattern in patterns[:MOST_EXAMPLES]]
     spillover = 0.1 + 1.5 * _total(_beyond(suspicion.patterns, own)) / _total(patterns)
     kind: Kind = "errors" if columns else "schema"
-    return Incident(kind, columns, main, cause, ratio, examples, now, now, spillover=min(spillover, 1.0))
+    incident = Incident(kind, columns, main, cause, ratio, examples, now, now, spillover=min(spillover, 1.0))
+    incident.segment = _culprit(patterns, suspicion)
+    return incident
+
+
+def _culprit(patterns: list[Pattern], suspicion: Suspicion) -> str | None:
+    """The segment that has most of the wrong records, and not just by being the largest."""
+    wrong: dict[str, int] = {}
+    for pattern in patterns:
+        _add(wrong, pattern.segments)
+    worst = max(wrong, key=wrong.__getitem__, default=NONE)
+    if worst in (NONE, OTHER) or wrong[worst] < _CONCENTRATED * _total(patterns):
+        return None
+    elsewhere = (_total(patterns) - wrong[worst] + 1) / (suspicion.rows - suspicion.segments[worst] + 1)
+    return worst if wrong[worst] / suspicion.segments[worst] >= _TIMES_ELSEWHERE * elsewhere else None

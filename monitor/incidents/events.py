@@ -10,6 +10,18 @@ Kind = Literal["errors", "drift", "schema"]
 MOST_EXAMPLES = 5
 
 
+class Gap(msgspec.Struct):
+    """Offsets that were gone before they were read. With none missing, the partition went back to `start`."""
+
+    start: Source
+    missing: int
+
+
+class Segment(msgspec.Struct):
+    field: str
+    value: str
+
+
 class Incident(msgspec.Struct):
     type: Kind
     columns: list[str]
@@ -25,6 +37,8 @@ class Incident(msgspec.Struct):
     calm_flagged: int = 0
     # Records flagged in other columns by the same fault, for each one flagged in its own
     spillover: float = 0.0
+    segment: str | None = None  # that it is concentrated in
+    until: float = 0.0  # when the newest records that showed it were produced
 
 
 class Event(msgspec.Struct):
@@ -40,3 +54,5 @@ class Event(msgspec.Struct):
     examples: list[Source]
     started_at: str
     time: str
+    segment: Segment | None
+    model: str

@@ -12,12 +12,14 @@ from dqwatch.models.model import Model, Usual
 from dqwatch.monitor.incidents import changes, errors
 from dqwatch.monitor.incidents.changes import Sightings, Wander
 from dqwatch.monitor.incidents.errors import Suspicion
-from dqwatch.monitor.incidents.events import Event, Incident
+from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Event, Gap, Incident, Segment
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.windows import Window
 
 _MOST_OPEN = 20  # of each kind
 _BIASED_RATIO = 0.1  # with this many records flagged, the rest are no fair sample of any column
+_SETTLING_SECONDS = 60.0  # after a start, before no news counts as silence
+_SILENCE = "silence"
 
 
 class State(msgspec.Struct):
@@ -29,6 +31,11 @@ class State(msgspec.Struct):
     suspicion: Suspicion = msgspec.field(default_factory=Suspicion)
     sightings: Sightings = msgspec.field(default_factory=Sightings)
     wanders: dict[str, Wander] = {}
+    model: str = ""  # whose buckets the wanders count
+    gaps: list[Incident] = []
+    silences: list[Incident] = []
+    heard_at: float = 0.0
+    past: list[Incident] = []  # of errors, lately resolved
 
 
 class Tracker:
@@ -36,14 +43,31 @@ class Tracker:
         """An incident stays open for `hold_seconds` after it was last seen, so that a fast topic does not flap."""
         self.stream, self.spreads, self.hold_seconds = stream, spreads, hold_seconds
         self.test, self.state = RatioTest(usual), State()
+        self.model, self.silence_seconds = "", 0.0
+        self.segment: str | None = None
+        self._listening_since: float | None = None
 
     @classmethod
-    def of(cls, model: Model, stream: str, hold_seconds: float = 0) -> "Tracker":
-        return cls(stream, model.usual, dict(zip(model.names, model.spreads)), hold_seconds)
+    def of(
+        cls, model: Model, stream: str, hold_seconds: float = 0, silence_seconds: float = 0, segment: str | None = None
+    ) -> "Tracker":
+        tracker = cls(stream, model.usual, {}, hold_seconds)
+        tracker.silence_seconds, tracker.segment = silence_seconds, segment
+        tracker.use(model)
+        return tracker
+
+    def use(self, model: Model) -> None:
+        if model.id != self.model:
+            self.model, self.test, self.spreads = (
+                model.id,
+                RatioTest(model.usual),
+                dict(zip(model.names, model.spreads)),
+            )
 
     @property
     def open(self) -> list[Incident]:
-        return [*self.state.errors, *self.state.drifts, *self.state.changes]
+        state = self.state
+        return [*state.errors, *state.drifts, *state.changes, *state.gaps, *state.silences]
 
     def observe(self, window: Window) -> list[Event]:
         return self.fire(window) + self.resolve(window.closed_at)
@@ -53,33 +77,64 @@ class Tracker:
         state.rows, state.error_ratio = state.rows + window.rows, window.error_ratio
         for incident in state.errors:
             errors.follow(incident, window, self.test)
-        events = []
+        events = [self._event(silence, "resolved", window.error_ratio, window.closed_at) for silence in state.silences]
+        state.silences, state.heard_at = [], max(state.heard_at, window.closed_at)
+        late = errors.replayed(state.past, window, self.hold_seconds)
         while len(state.errors) < _MOST_OPEN:
-            state.suspicion, fault = errors.weigh(state.suspicion, window, state.errors, state.rows, self.test)
+            state.suspicion, fault = errors.weigh(state.suspicion, window, state.errors + late, state.rows, self.test)
             if fault is None:
                 break
             events += self._open(fault, state.errors)
         state.sightings, change = changes.sight(state.sightings, window, state.changes)
         events += self._open(change, state.changes)
-        if window.error_ratio < _BIASED_RATIO + self.test.usual.ratio:
+        if state.model != self.model:
+            state.model, state.wanders = self.model, {}
+        if window.model == self.model and window.error_ratio < _BIASED_RATIO + self.test.usual.ratio:
             events += self._open(changes.wander(state.wanders, window, self.spreads, state.drifts), state.drifts)
         return events
+
+    def lose(self, gap: Gap, now: float) -> list[Event]:
+        """Gaps that follow each other closely are one incident."""
+        reason = "records_lost" if gap.missing else "offsets_reset"
+        if going_on := next((incident for incident in self.state.gaps if reason in incident.reasons), None):
+            going_on.last_seen_at, going_on.examples = now, [*going_on.examples, gap.start][:MOST_EXAMPLES]
+            return []
+        where = f"partition {gap.start.partition}"
+        cause = f"{gap.missing:,} offsets of {where} were deleted before they were read"
+        cause = (
+            cause if gap.missing else f"{where} went back to offset {gap.start.offset}, and is read again from there"
+        )
+        incident = Incident("errors", [], {reason: gap.missing}, cause, self.state.error_ratio, [gap.start], now, now)
+        return self._open(incident, self.state.gaps)
+
+    def tick(self, now: float) -> list[Event]:
+        """What the passing of time alone brings."""
+        state, limit = self.state, self.silence_seconds
+        self._listening_since = self._listening_since or now
+        settled = now - self._listening_since >= min(limit, _SETTLING_SECONDS)
+        if not (limit and settled and state.heard_at and now - state.heard_at >= limit) or state.silences:
+            return self.resolve(now)
+        cause = f"no record has come since {_timestamp(state.heard_at)}"
+        return self._open(Incident("drift", [], {_SILENCE: 0}, cause, 0.0, [], now, now), state.silences)
 
     def _open(self, incident: Incident | None, known: list[Incident]) -> list[Event]:
         if incident is None or len(known) >= _MOST_OPEN:
             return []
-        identity = f"{self.stream} {self.state.rows} {incident.started_at} {incident.type} {incident.columns}"
+        identity = f"{self.stream} {self.state.rows} {incident.started_at} {incident.columns} {incident.cause}"
         incident.id = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        if incident.segment:
+            incident.cause += f"; mostly where {self.segment} is {incident.segment}"
         known.append(incident)
         return [self._event(incident, "firing", incident.error_ratio, incident.started_at)]
 
     def resolve(self, now: float) -> list[Event]:
         state, events = self.state, []
-        for known in (state.errors, state.changes, state.drifts):
+        for known in (state.errors, state.changes, state.drifts, state.gaps):
             for incident in [incident for incident in known if now - incident.last_seen_at >= self.hold_seconds]:
-                calm = incident.calm_rows >= changes.CALM_ROWS
+                calm = known is state.gaps or incident.calm_rows >= changes.CALM_ROWS
                 if errors.is_over(incident, self.test) if known is state.errors else calm:
                     known.remove(incident)
+                    state.past = [*state.past, incident][-_MOST_OPEN:] if incident.until else state.past
                     events.append(self._event(incident, "resolved", state.error_ratio, now))
         return events
 
@@ -97,6 +152,8 @@ class Tracker:
             examples=incident.examples,
             started_at=_timestamp(incident.started_at),
             time=_timestamp(now),
+            segment=Segment(self.segment, incident.segment) if self.segment and incident.segment else None,
+            model=self.model,
         )
 
 

@@ -11,6 +11,7 @@ from dqwatch.models.errors import InputError, OutsideError
 
 Client = TypeVar("Client")
 CONTACT_SECONDS = 5
+_REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _log = logging.getLogger("dqwatch.librdkafka")
 
 
@@ -23,7 +24,7 @@ class Cluster:
     def __init__(self, brokers: str, properties: Mapping[str, str]) -> None:
         """`properties` are the user's librdkafka settings, for every client."""
         self.brokers, self.properties = brokers, properties
-        self._complaint = ""
+        self._complaint, self._refused = "", False
 
     def client(
         self, make: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
@@ -39,17 +40,20 @@ class Cluster:
             raise InputError(f"bad Kafka property: {error_of(exception).str()}") from exception
 
     def _note(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._complaint = error.str()
+        """A refused login says more than the broken connections around it."""
+        if error.code() in _REFUSALS or (error.code() != KafkaError._ALL_BROKERS_DOWN and not self._refused):
+            self._complaint, self._refused = error.str(), error.code() in _REFUSALS
 
     def admin(self) -> AdminClient:
         return self.client(AdminClient, {}, {"allow.auto.create.topics": False})
 
     def metadata(self, admin: AdminClient, topic: str) -> ClusterMetadata:
+        self._complaint, self._refused = "", False
         try:
             return admin.list_topics(topic, timeout=CONTACT_SECONDS)
         except KafkaException as exception:
-            admin.poll(0)
+            while admin.poll(0):
+                pass
             cause = self._complaint or error_of(exception).str()
             raise OutsideError(f"cannot reach Kafka at {self.brokers}: {cause}") from exception
 

@@ -1,7 +1,7 @@
 """Write a batch's outputs and commit its offsets, in the order that the delivery guarantee needs."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
@@ -11,13 +11,19 @@ TRANSACTION_SECONDS = 15
 _COMMIT_ATTEMPTS = 3
 
 
+class Commit(NamedTuple):
+    consumer: Consumer
+    offsets: list[TopicPartition]
+    moved: bool  # since the last commit
+
+
 class Publisher:
-    def __init__(self, cluster: Cluster, transactional_id: str | None, size_limit: int) -> None:
-        """Without a transactional id, delivery is at least once."""
+    def __init__(self, cluster: Cluster, transactional_id: str | None, size_limit: int, tight: bool) -> None:
+        """Without a transactional id, delivery is at least once. `tight` compresses as hard as any producer."""
         self._transactional = transactional_id is not None
         self._failure: KafkaError | None = None
         defaults: dict[str, Any] = {
-            "compression.type": "lz4",
+            **({"compression.type": "zstd", "compression.level": 12} if tight else {"compression.type": "lz4"}),
             "linger.ms": 20,  # every batch ends with a flush
             "retry.backoff.ms": 10,
             "message.max.bytes": 1_000_000_000,  # the source may hold records that fit only when compressed
@@ -35,15 +41,17 @@ class Publisher:
         if error is not None and self._failure is None:
             self._failure = KafkaError(error.code(), f"cannot write to {message.topic()!r}: {error.str()}")
 
-    def send(self, *message: Any, **options: Any) -> None:
-        """Takes the arguments of `Producer.produce`, and waits where its queue is full."""
+    def send(
+        self, topic: str, value: bytes | None, key: bytes | None, partition: Any, time: int = 0, headers: Any = None
+    ) -> None:
+        """Waits where the producer's queue is full."""
         while True:
             try:
-                return self._producer.produce(*message, **options)
+                return self._producer.produce(topic, value, key, partition, None, None, time, headers)
             except BufferError:
                 self._producer.poll(0.05)
 
-    def publish(self, write: Callable[[], None], offsets: Sequence[TopicPartition], consumer: Consumer) -> None:
+    def publish(self, write: Callable[[], None], commit: Commit | None) -> None:
         """`write` sends the outputs. After a KafkaException this publisher is spent."""
         producer = self._producer
         try:
@@ -55,12 +63,13 @@ class Publisher:
             if self._failure:
                 raise KafkaException(self._failure)
             if self._transactional:
+                assert commit
                 # The group's metadata lets the broker refuse an instance that has lost its partitions.
-                metadata = consumer.consumer_group_metadata()
-                producer.send_offsets_to_transaction(list(offsets), metadata, TRANSACTION_SECONDS)
+                metadata = commit.consumer.consumer_group_metadata()
+                producer.send_offsets_to_transaction(commit.offsets, metadata, TRANSACTION_SECONDS)
                 self._commit()
-            elif offsets:
-                consumer.commit(offsets=list(offsets), asynchronous=False)
+            elif commit and commit.moved:
+                commit.consumer.commit(offsets=commit.offsets, asynchronous=False)
         except KafkaException as exception:
             self._abandon()
             raise KafkaException(self._failure or error_of(exception)) from exception

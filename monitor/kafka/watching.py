@@ -8,13 +8,16 @@ from threading import Event
 
 from confluent_kafka import KafkaError, KafkaException
 
-from dqwatch.models.errors import InputError, OutsideError
+from dqwatch.models.errors import InputError, LastingError, OutsideError
+from dqwatch.monitor.http_server import Health
 from dqwatch.monitor.kafka.cluster import error_of
-from dqwatch.monitor.kafka.session import Job, Session
+from dqwatch.monitor.kafka.job import Job
+from dqwatch.monitor.kafka.outlet import Outlet
+from dqwatch.monitor.kafka.pace import Pace
+from dqwatch.monitor.kafka.session import Session
 from dqwatch.monitor.metrics import Metrics
-from dqwatch.monitor.status_server import Health
 
-_LONGEST_PAUSE = 10.0
+_LONGEST_PAUSE = 5.0
 # Trying again would meet the same refusal.
 _LASTING = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -31,25 +34,43 @@ _LASTING = {
 _log = logging.getLogger("dqwatch")
 
 
-def watch(job: Job, metrics: Metrics, health: Health, stop: Event, on_start: Callable[[], object]) -> None:
-    """Returns once `stop` is set. A failure at the very start is raised, as it is likely a wrong setting."""
-    instance, started, pause = uuid.uuid4().hex, False, 0.0
+class Recovery:
+    """Decides what follows a failure."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self.started = False  # a failure before the start is likely a wrong setting
+        self.tight = False
+        self._metrics, self._pause, self._failed_at = metrics, 0.0, 0.0
+
+    def pause_after(self, failure: Exception) -> float:
+        """Raises where trying again is of no use."""
+        cause = str(failure)
+        if isinstance(failure, KafkaException):
+            code, cause = error_of(failure).code(), error_of(failure).str()
+            if code == KafkaError.MSG_SIZE_TOO_LARGE and not self.tight:
+                self.tight = True  # the record may have fitted the source only by stronger compression
+            elif code in _LASTING or not self.started:
+                raise LastingError(f"Kafka refused: {cause}") from failure
+        elif isinstance(failure, LastingError) or not self.started:
+            raise failure
+        _log.warning("%s; trying again", cause)
+        self._metrics.retries.inc()
+        recent, self._failed_at = time.monotonic() - self._failed_at < 60, time.monotonic()
+        self._pause = min(2 * self._pause * recent + 0.2, _LONGEST_PAUSE)
+        return self._pause
+
+
+def keep_watching(job: Job, health: Health, stop: Event, on_start: Callable[[], object]) -> None:
+    """Returns once `stop` is set."""
+    instance, pace, recovery, pause = uuid.uuid4().hex, Pace(), Recovery(job.watch.metrics), 0.0
     while not stop.wait(pause):
         health.beat()
-        began = time.monotonic()
         try:
-            session = Session(job, instance, metrics, health)
-            if not started:
+            session = Session(Outlet(job, instance, recovery.tight), pace, health)
+            if not recovery.started:
                 on_start()
-            started = True
-            session.run(stop)
-        except KafkaException as exception:
-            error = error_of(exception)
-            if error.code() in _LASTING or not started:
-                raise OutsideError(f"Kafka refused: {error.str()}") from exception
-            _log.warning("%s; starting again from the committed offsets", error.str())
-        except (InputError, OutsideError) as failure:
-            if not started:
-                raise
-            _log.warning("%s; trying again", failure)
-        pause = 0.2 if time.monotonic() - began > 60 else min(2 * pause + 0.2, _LONGEST_PAUSE)
+            recovery.started = True
+            return session.run(stop)
+        except (KafkaException, InputError, OutsideError) as failure:
+            pause = recovery.pause_after(failure)
+            pace.failed()

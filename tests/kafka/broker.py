@@ -9,14 +9,10 @@ import subprocess
 import time
 from pathlib import Path
 
+from tests.processes import free_port
+
 POM = Path(__file__).with_name("pom.xml")
 CLUSTER_ID = "ZHF3YXRjaC10ZXN0LWlkMQ"
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def missing_tools():

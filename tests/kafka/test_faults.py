@@ -1,27 +1,19 @@
 """The delivery guarantee under faults, on a broker of its own that can be killed and can refuse."""
 
 import json
-import signal
-from random import Random
+import time
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import (
-    AclBinding,
-    AclOperation,
-    AclPermissionType,
-    OffsetSpec,
-    ResourcePatternType,
-    ResourceType,
-)
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
 
-from dqwatch.monitor.demo.orders import in_cents
 from tests.helpers import assert_refused, dqwatch, encode
 from tests.kafka.broker import Broker
-from tests.kafka.client import Kafka, eventually
+from tests.kafka.client import Kafka
+from tests.kafka.fault_run import FaultRun
+from tests.processes import eventually
 
-QUICK = ("-X", "session.timeout.ms=3000", "-X", "transaction.timeout.ms=4000", "-X", "message.timeout.ms=4000")
-PARTITIONS, RECORDS = 3, 150_000
+FAULTS = ["kill", "join", "freeze", "kill", "restart_broker", "kill", "leave"]
 
 
 @pytest.fixture(scope="module")
@@ -34,72 +26,63 @@ def broker(can_start_kafka, tmp_path_factory):
         yield broker
 
 
-def written(kafka, topic):
-    """Grows as soon as a record is written, committed or not."""
-    wanted = {TopicPartition(topic, at): OffsetSpec.latest() for at in range(PARTITIONS)}
-    return sum(found.result(60).offset for found in kafka.admin.list_offsets(wanted).values())
+def test_faults_lose_double_and_reorder_nothing(broker, start_monitor, good_orders):
+    outcome = FaultRun(broker, start_monitor, good_orders, "exactly-once").run(140_000, FAULTS)
+    assert (outcome.lost, outcome.doubled, outcome.reordered, outcome.unrepaired) == (0, 0, 0, 0)
+    assert outcome.incidents == [("total", "firing", "resolved"), ("product", "firing", "resolved")]
 
 
-@pytest.mark.parametrize("delivery", ["exactly-once", "at-least-once"])
-def test_kills_a_freeze_and_a_broker_crash_lose_nothing(broker, start_monitor, good_orders, delivery):
-    kafka, random = Kafka(broker.address), Random(0)
-    topic = kafka.new_topic(PARTITIONS)
-    output = kafka.new_topic(PARTITIONS, name=f"{topic}.repaired")
-    spoilt = [encode(in_cents(order) if at % 10 == 0 else order) for at, order in enumerate(good_orders)]
-    sent = 0
-
-    def start():
-        return start_monitor(kafka, topic, "--delivery", delivery, "--resolve-seconds", 600, *QUICK)
-
-    def catch_it_writing():
-        """Returns in the middle of a batch, where a fault does most harm."""
-        nonlocal sent
-        before, count = written(kafka, output), RECORDS // 5
-        bodies = enumerate(random.choices(spoilt, k=count), sent)
-        kafka.send(topic, ({"value": body, "key": b"%d" % at, "partition": at % PARTITIONS} for at, body in bodies))
-        sent += count
-        eventually(lambda: written(kafka, output) > before + 100, pause=0)
-
-    for _ in range(3):
-        monitor = start()
-        catch_it_writing()
-        monitor.kill()
-    frozen = start()
-    catch_it_writing()
-    frozen.process.send_signal(signal.SIGSTOP)
-    start().logged(r"reading partitions \[0, 1, 2\]")
-    frozen.process.send_signal(signal.SIGCONT)
-    catch_it_writing()
-    broker.kill()
-    broker.start()
-
-    reader = kafka.reader(output)
-    eventually(lambda: len({message.key() for message in reader.drain(1)}) == RECORDS, 180)
-    if delivery == "at-least-once":
-        assert len(reader.messages) > RECORDS, "the faults missed every batch, so they prove nothing"
-        return
-    for partition in range(PARTITIONS):
-        keys = [int(message.key()) for message in reader.messages if message.partition() == partition]
-        assert keys == list(range(partition, RECORDS, PARTITIONS))
-    events = kafka.reader(f"{topic}.alerts").events(1)
-    assert [(event["status"], event["columns"]) for event in events] == [("firing", ["total"])]
-    assert all(json.loads(message.value())["total"] < 2000 for message in reader.messages)
+def test_without_transactions_the_same_faults_double_records_but_lose_none(broker, start_monitor, good_orders):
+    outcome = FaultRun(broker, start_monitor, good_orders, "at-least-once").run(140_000, FAULTS)
+    assert outcome.lost == 0
+    assert outcome.doubled, "the faults missed every batch, so the test above proves nothing"
 
 
-def test_records_that_retention_took_before_they_were_read_are_logged(broker, start_monitor, good_orders):
+def delete_before(kafka, topic, offset):
+    (deleted,) = kafka.admin.delete_records([TopicPartition(topic, 0, offset)]).values()
+    deleted.result(60)
+
+
+@pytest.mark.parametrize(("read_first", "left"), [(10, 5), (10, 0), (0, 5)])
+def test_offsets_that_retention_has_overtaken_are_an_incident(broker, start_monitor, good_orders, read_first, left):
     kafka = Kafka(broker.address)
     topic, bodies = kafka.new_topic(), [encode(order) for order in good_orders[:10]]
-    kafka.send(topic, bodies)
-    first, reader = start_monitor(kafka, topic), kafka.reader(f"{topic}.repaired")
-    reader.wait_for(10)
-    first.stop()
-    assert "offset reset" not in first.log.read_text()
+    kafka.send(topic, bodies[:read_first])
+    first = start_monitor(kafka, topic)
+    eventually(lambda: first.metric("dqwatch_stage_duration_seconds_count", stage="publish"))
+    reader = kafka.reader(f"{topic}.repaired")
+    reader.wait_for(read_first)
+    assert first.stop() == 0
 
     kafka.send(topic, bodies)
-    (deleted,) = kafka.admin.delete_records([TopicPartition(topic, 0, 15)]).values()
-    deleted.result(60)
-    start_monitor(kafka, topic).logged("offset reset")
-    assert len(reader.wait_for(15)) == 15
+    delete_before(kafka, topic, read_first + 10 - left)
+    second = start_monitor(kafka, topic)
+    firing, resolved = kafka.reader(f"{topic}.alerts").events(2)
+    assert (firing["reasons"], firing["examples"]) == (["records_lost"], [{"partition": 0, "offset": read_first}])
+    assert (firing["cause"].split()[0], resolved["status"]) == (str(10 - left), "resolved")
+    assert second.metric("dqwatch_lost_offsets_total") == 10 - left
+    assert len(reader.wait_for(read_first + left)) == read_first + left
+
+
+def test_aborted_records_and_deleted_markers_are_neither_output_nor_a_loss(broker, start_monitor, good_orders):
+    kafka = Kafka(broker.address)
+    topic, producer = kafka.new_topic(), Producer(kafka.config | {"transactional.id": "shop"})
+    producer.init_transactions(60)
+    for order, end in zip(good_orders, (producer.commit_transaction, producer.abort_transaction)):
+        producer.begin_transaction()
+        producer.produce(topic, encode(order))
+        producer.flush(60)
+        end(60)
+    first, reader = start_monitor(kafka, topic), kafka.reader(f"{topic}.repaired")
+    reader.wait_for(1)
+    time.sleep(1)
+    assert first.stop() == 0
+
+    delete_before(kafka, topic, 4)
+    kafka.send(topic, [encode(good_orders[2])])
+    start_monitor(kafka, topic)
+    assert [json.loads(message.value()) for message in reader.wait_for(2)] == [good_orders[0], good_orders[2]]
+    assert kafka.reader(f"{topic}.alerts").events() == []
 
 
 def test_without_the_right_to_create_topics_the_message_says_what_to_set_up(broker, model_path):

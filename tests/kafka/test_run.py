@@ -11,14 +11,10 @@ from confluent_kafka.admin import ConfigResource, NewPartitions
 from dqwatch.models import store
 from dqwatch.monitor.demo.orders import in_cents
 from tests.helpers import assert_refused, dqwatch, encode, times_swapped
-from tests.kafka.broker import free_port
-from tests.kafka.client import eventually
+from tests.kafka.client import keyed
+from tests.processes import eventually, free_port
 
 EVENT_SCHEMA = json.loads((files("dqwatch.monitor.incidents") / "alert.schema.json").read_text())
-
-
-def keyed(bodies, partitions=1, first=0):
-    return [{"value": body, "key": b"%d" % at, "partition": at % partitions} for at, body in enumerate(bodies, first)]
 
 
 def test_repairs_alerts_and_metrics_agree_on_a_stream_with_two_incidents(kafka, start_monitor, good_orders):
@@ -64,6 +60,7 @@ def test_repairs_alerts_and_metrics_agree_on_a_stream_with_two_incidents(kafka, 
     assert monitor.metric("dqwatch_findings_total") == len(findings)
     assert monitor.metric("dqwatch_findings_total", column="total", reason="scale") == len(cents)
     assert (monitor.get("/healthz")[0], monitor.get("/readyz")[0], monitor.get("/")[0]) == (200, 200, 404)
+    eventually(lambda: monitor.metric("dqwatch_consumer_lag_records") == 0)
     assert monitor.logged(r"metrics at http://127\.0\.0\.1:")
     assert monitor.stop() == 0
 

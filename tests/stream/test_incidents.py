@@ -1,13 +1,20 @@
 import msgspec
 import numpy as np
 import pytest
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
 
+from dqwatch.models import training
 from dqwatch.models.model import Usual
+from dqwatch.models.roles import profile_columns
+from dqwatch.monitor import metrics
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.incidents.tracker import State, Tracker
+from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.watch import Watch
 from dqwatch.monitor.windows import Pattern, Source, Window, Windows
-from tests.helpers import encode, relay
+from tests.helpers import encode, relay, some_orders, table_of
 
 # Real streams of bike rides and flights in time order are about as STEADY; BURSTY has twice the ratio and more spread.
 STEADY, BURSTY = Usual(0.003, 400.0), Usual(0.006, 350.0)
@@ -78,7 +85,7 @@ def test_a_fault_that_comes_and_goes_within_the_hold_is_one_incident():
 
 def events_of(model, bodies):
     """Through the whole core, with the state stored and loaded after every window."""
-    windows, tracker, events = Windows(model.names, 500), Tracker.of(model, "orders"), []
+    windows, tracker, events = Windows(model, 500), Tracker.of(model, "orders"), []
     for closed in windows.add(relay(model, bodies).verdicts, lambda at: Source(0, at), 0):
         events += tracker.observe(closed)
         tracker.state = msgspec.json.decode(msgspec.json.encode(tracker.state), type=State)
@@ -137,9 +144,59 @@ def test_fields_named_after_values_are_no_change(model, good_orders):
 
 
 def test_windows_close_on_count_or_on_time(model, good_orders):
-    windows = Windows(model.names, size=4, seconds=10)
+    windows = Windows(model, size=4, seconds=10)
     verdicts = relay(model, [b"", None, *map(encode, good_orders[:8]), b""]).verdicts
     assert [(w.rows, w.flagged) for w in windows.add(verdicts, lambda at: Source(0, at), now=100)] == [(4, 1), (4, 0)]
     assert windows.expire(109.9) == []
     assert [w.error_ratio for w in windows.expire(110)] == [0.5]
     assert windows.expire(500) == []
+
+
+def test_a_partition_that_lags_neither_ends_an_incident_nor_opens_it_again():
+    def produced(first, flagged, now):
+        return msgspec.structs.replace(window(1000, flagged, now), first_time=first, last_time=first + 1)
+
+    tracker = Tracker("t", STEADY, {}, hold_seconds=5)
+    # One partition keeps up. The other is taken over after a crash: first its records from before, then its share.
+    windows = [(100, 300, 101), (90, 0, 110), (101, 0, 111), (100, 300, 112), (120, 300, 121)]
+    statuses = [[event.status for event in tracker.observe(produced(*one))] for one in windows]
+    assert statuses == [["firing"], [], ["resolved"], [], ["firing"]]
+
+
+def test_a_segment_is_named_only_where_it_stands_out(model, good_orders):
+    def segment_of(wrong):
+        watch = Watch(model, "orders", Settings(segment="delivery"))
+        bodies = [encode(in_cents(order) if wrong(at, order) else order) for at, order in enumerate(good_orders[:1000])]
+        (closed,) = watch.step(bodies, lambda at: Source(0, at), lambda at: 10**6, 0).windows
+        return watch.new_tracker().observe(closed)[0].segment
+
+    assert segment_of(lambda at, order: order["delivery"] == "pickup").value == "pickup"
+    assert segment_of(lambda at, order: at % 5 == 0) is None
+
+
+def test_labels_are_capped_and_hold_no_name_that_training_did_not_see(model, good_orders, monkeypatch):
+    monkeypatch.setattr(metrics, "MOST_FINDING_SERIES", 1)
+    watch = Watch(model, "orders", Settings(segment="shop"))
+    shops = (f'"{at // 20}\n' if at >= 100 else f"stray {at}" for at in range(2000))
+    bodies = [
+        encode(mistyped(in_cents(order)) | {"shop": shop, "secret": 1}) for order, shop in zip(good_orders, shops)
+    ]
+    step, tracker = watch.step(bodies, lambda at: Source(0, at), lambda at: 10**6, 0), watch.new_tracker()
+    watch.count(step, tracker.observe(step.windows[0]), 0)
+    watch.metrics.follow(tracker)
+    text = generate_latest(watch.metrics.registry).decode()
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    segments = {s.labels["segment"]: s.value for s in samples if s.name == "dqwatch_segment_records_total"}
+    assert (len(segments), segments['"5\n'], segments["(other)"]) == (51, 20, 1000)
+    assert {s.labels["column"] for s in samples if s.name == "dqwatch_findings_total"} == {"product", "(other)"}
+    assert 'reason="new_field"' in text and "secret" not in text
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reason"), [(None, "a", "new_value"), ("a", "b", "new_value"), ("a", None, "missing")]
+)
+def test_a_change_in_a_column_that_was_null_or_constant_alerts(before, after, reason):
+    table = table_of([order | {"flag": before} for order in some_orders(400, seed=0)])
+    model = training.train(table, profile_columns(table, {}))
+    (event,) = events_of(model, [encode(order | {"flag": after}) for order in some_orders(1000)])
+    assert (event.columns, event.reasons[0]) == (["flag"], reason)

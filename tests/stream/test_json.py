@@ -115,7 +115,11 @@ def test_deep_nesting_is_refused(model, body):
 def test_without_room_for_the_headers_there_is_no_repair(model, good_orders):
     body = encode(in_cents(good_orders[0]))
     relayed = relay(model, [body], room=len(body) + 50)
-    assert (relayed.rewrites[0].value, relayed.rewrites[0].headers, relayed.counts()["flagged"]) == (body, [], 1)
+    assert (relayed.rewrites[0].value, relayed.rewrites[0].headers, relayed.verdicts.counts()["flagged"]) == (
+        body,
+        [],
+        1,
+    )
 
 
 def test_on_request_records_that_stay_wrong_go_to_quarantine_as_they_came(model, good_orders):

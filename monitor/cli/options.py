@@ -1,18 +1,25 @@
 """Options that come from the command line, a DQWATCH_* variable or a TOML file, in that order."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from dqwatch.models.errors import InputError
+from dqwatch.models.findings import RepairMode, RepairPolicy
+
+if TYPE_CHECKING:
+    from dqwatch.monitor.formats.codec import Codec
 
 Choice = TypeVar("Choice", bound=StrEnum)
-_KAFKA_VARIABLES = "DQWATCH_KAFKA_"
+# The options that take properties, each with the start of its variables.
+_PROPERTY_VARIABLES = {"kafka": "DQWATCH_KAFKA_", "registry_property": "DQWATCH_REGISTRY_PROPERTY_"}
+_SECRET_IN_FILE = re.compile(r"(.*(?:password|passphrase|secret|token|user\.info|username|pem))\.file")
 
 
 def option(name: str, help: str, *aliases: str, **settings: Any) -> Any:
@@ -36,7 +43,7 @@ def _read_config(context: typer.Context, path: Path | None) -> Path | None:
             raise InputError(f"{path} has the key {key!r}, which is no option of dqwatch")
         defaults[name] = _assignments(value) if isinstance(value, dict) else value
     context.default_map = defaults
-    context.meta["kafka"] = defaults.pop("kafka", [])
+    context.meta.update({name: defaults.pop(name, []) for name in _PROPERTY_VARIABLES})
     return path
 
 
@@ -51,17 +58,36 @@ def _assignments(table: Mapping[str, Any], prefix: str = "") -> list[str]:
     return found
 
 
-def kafka_properties(context: typer.Context, given: list[str] | None) -> dict[str, str]:
-    """Properties from the three places add up, so that a secret can stay in a variable."""
+def properties(context: typer.Context, kind: str) -> dict[str, str]:
+    """Properties from the three places add up, so that a secret can stay in a variable or a file."""
+    prefix = _PROPERTY_VARIABLES[kind]
     variables = [
-        f"{name.removeprefix(_KAFKA_VARIABLES).lower().replace('_', '.')}={value}"
+        f"{name.removeprefix(prefix).lower().replace('_', '.')}={value}"
         for name, value in os.environ.items()
-        if name.startswith(_KAFKA_VARIABLES)
+        if name.startswith(prefix)
     ]
-    assignments = [*context.meta.get("kafka", []), *variables, *(given or [])]
-    if not all("=" in assignment for assignment in assignments):
-        raise InputError("--kafka takes PROPERTY=VALUE")
-    return {name.strip(): value for name, _, value in (assignment.partition("=") for assignment in assignments)}
+    found: dict[str, str] = {}
+    for assignment in [*context.meta.get(kind, []), *variables, *(context.params[kind] or [])]:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--{kind.replace('_', '-')} takes PROPERTY=VALUE")
+        secret = _SECRET_IN_FILE.fullmatch(name.strip())
+        found |= {secret[1]: read_secret(Path(value))} if secret else {name.strip(): value}
+    return found
+
+
+def codec_of(context: typer.Context) -> "Codec":
+    from dqwatch.monitor.decoding import choose_codec
+
+    schema = context.params["avro_schema"]
+    return choose_codec(context.params["registry"], properties(context, "registry_property"), schema and Path(schema))
+
+
+def read_secret(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig").rstrip("\r\n")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text") from None
 
 
 def by_column(name: str, assignments: Iterable[str] | None, choices: type[Choice]) -> dict[str, Choice]:
@@ -102,3 +128,17 @@ WindowSizeOption = Annotated[int, option("window-size", "Records in a window.", 
 ColumnRepairOption = Annotated[
     list[str] | None, option("column-repair", "Overrides --repair for one column.", metavar="COLUMN=MODE")
 ]
+SeedOption = Annotated[int, option("seed", "The same data and seed give the same result.", min=0, max=2**32)]
+RepairOption = Annotated[
+    RepairMode, option("repair", "safe repairs only what is sure; all also writes guesses; none only flags.")
+]
+ReportOption = Annotated[Path | None, option("report", "Write an HTML report here.")]
+RegistryOption = Annotated[str | None, option("registry", "A Confluent-compatible schema registry.", metavar="URL")]
+RegistryPropertyOption = Annotated[
+    list[str] | None, option("registry-property", "A setting of the registry's client.", metavar="PROPERTY=VALUE")
+]
+AvroSchemaOption = Annotated[Path | None, option("avro-schema", "The schema of bare Avro records, with no registry.")]
+
+
+def repair_policy(repair: RepairMode, column_repair: list[str] | None) -> RepairPolicy:
+    return RepairPolicy(repair, by_column("column-repair", column_repair, RepairMode))

@@ -1,0 +1,118 @@
+"""Train on, and check, pandas and Arrow tables. These names are also those of the `dqwatch` package."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Generic, Literal, TypeVar
+
+import pandas as pd
+import pyarrow as pa
+
+from dqwatch.models import accepting, model, store, training
+from dqwatch.models.columns import Role
+from dqwatch.models.devices import choose_device
+from dqwatch.models.errors import InputError
+from dqwatch.models.findings import Finding, RepairMode, RepairPolicy
+from dqwatch.models.recipe import MethodName, Recipe
+from dqwatch.models.roles import profile_columns
+from dqwatch.monitor.formats import frames, tables
+from dqwatch.monitor.formats.batch import Batch, check_names
+from dqwatch.monitor.sampling import gather
+from dqwatch.monitor.summary import Summary
+from dqwatch.monitor.verdicts import Status, judge
+
+Table = TypeVar("Table", pd.DataFrame, pa.Table)
+Choice = TypeVar("Choice", bound=StrEnum)
+Repair = Literal["safe", "all", "none"]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+@dataclass(frozen=True)
+class Result(Generic[Table]):
+    statuses: list[str]  # "clean", "flagged" or "repaired", for each row
+    findings: Table  # as from `dqwatch check --findings`
+    repaired: Table  # a copy, with the repairs made
+    error_ratio: float
+    incidents: list[str]  # a sentence for each
+    model: str
+
+
+class Model:
+    """From `train` or `load`."""
+
+    def __init__(self, learned: model.Model) -> None:
+        self._model = learned
+
+    @property
+    def id(self) -> str:
+        return self._model.id
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return {column.name: column.role.value for column in self._model.columns}
+
+    def describe(self) -> str:
+        return "\n".join(self._model.describe(whole=True))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        store.save(self._model, Path(path))
+
+    def accept(self, column: str, *values: str) -> "Model":
+        """A model to which these new values of a category are no findings."""
+        return Model(accepting.accept(self._model, {column: values}))
+
+    def check(
+        self, data: Table, repair: Repair = "safe", column_repair: Mapping[str, Repair] | None = None
+    ) -> Result[Table]:
+        modes = {name: _choice("column_repair", mode, RepairMode) for name, mode in (column_repair or {}).items()}
+        policy, table = RepairPolicy(_choice("repair", repair, RepairMode), modes), _arrow(data)
+        flat, columns = tables.flattened(table), {column.name: column for column in self._model.columns}
+        check_names("the table", flat.column_names, self._model.columns)
+        verdicts, summary = judge(self._model, Batch(flat), policy), Summary(self._model, 1000)
+        edits = tables.edits_of(table, verdicts.batch, verdicts.findings)
+        findings: list[Finding] = summary.add(verdicts)
+        summary.finish()
+        statuses = [Status.CLEAN.value] * table.num_rows
+        for row in verdicts.findings:
+            statuses[row] = verdicts.status(row).value
+        found, rest = tables.findings_table(findings, self.id), (summary.error_ratio, summary.incidents, self.id)
+        if isinstance(data, pd.DataFrame):
+            return Result(statuses, found.to_pandas(), frames.edited_frame(data, edits, findings, columns), *rest)
+        return Result(statuses, found, tables.edited(table, edits), *rest)
+
+
+def train(
+    data: pd.DataFrame | pa.Table,
+    *,
+    roles: Mapping[str, str] | None = None,
+    false_flag_rate: float = 0.01,
+    seed: int = 0,
+    method: Literal["default", "dquag", "cdc"] = "default",
+    device: Device = "auto",
+) -> Model:
+    """`data` holds clean records in the order they came."""
+    if not 1e-5 <= false_flag_rate <= 0.5:
+        raise InputError(f"false_flag_rate must be from 0.00001 to 0.5, not {false_flag_rate}")
+    flat = tables.flattened(_arrow(data))
+    check_names("the table", flat.column_names, None)
+    table, recipe = gather([Batch(flat)]).table, Recipe(_choice("method", method, MethodName), false_flag_rate, seed)
+    columns = profile_columns(table, {name: _choice("roles", role, Role) for name, role in (roles or {}).items()})
+    return Model(training.train(table, columns, recipe, choose_device(device)))
+
+
+def load(path: str | os.PathLike[str], device: Device = "auto") -> Model:
+    return Model(store.load(Path(path), choose_device(device)))
+
+
+def _choice(name: str, given: str, choices: type[Choice]) -> Choice:
+    if given not in list(choices):
+        raise InputError(f"{name} takes {'|'.join(choices)}, not {given!r}")
+    return choices(given)
+
+
+def _arrow(data: object) -> pa.Table:
+    if not isinstance(data, pd.DataFrame | pa.Table):
+        raise InputError(f"the data must be a pandas DataFrame or an Arrow Table, not {type(data).__name__}")
+    return frames.table_of(data) if isinstance(data, pd.DataFrame) else data

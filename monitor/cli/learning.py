@@ -1,0 +1,156 @@
+"""The options of the commands that make, change or show a model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dqwatch.models.columns import Role
+from dqwatch.models.errors import InputError
+from dqwatch.models.recipe import GraphLayers, MethodName, Recipe
+from dqwatch.monitor.cli.options import (
+    AvroSchemaOption,
+    ConfigOption,
+    DecimalOption,
+    Device,
+    DeviceOption,
+    EncodingOption,
+    KafkaOption,
+    ModelArgument,
+    RegistryOption,
+    RegistryPropertyOption,
+    SeedOption,
+    by_column,
+    codec_of,
+    option,
+    properties,
+)
+
+if TYPE_CHECKING:
+    from dqwatch.monitor.formats.batch import Batch
+
+_RECENT_RECORDS = 300_000
+DataArgument = Annotated[Path | None, typer.Argument(help="Clean records as CSV, Parquet or JSON Lines.")]
+BrokersOption = Annotated[str | None, option("brokers", "With --topic, in place of DATA.", metavar="HOST:PORT")]
+TopicOption = Annotated[str | None, option("topic", "A topic of clean records.")]
+StartOption = Annotated[str | None, option("start", "Read the topic from this offset or ISO 8601 time.")]
+EndOption = Annotated[str | None, option("end", "Stop before this offset or time.")]
+OutOption = Annotated[Path | None, option("out", "The model file to write.", show_default="MODEL itself")]
+
+
+def _records(context: typer.Context, out: Path, latest: int | None = None) -> Iterator["Batch"]:
+    """From the file or the topic that the command's options name."""
+    given = context.params
+    if given["data"] is None and not (given["brokers"] and given["topic"]):
+        raise InputError("give a data file, or --brokers and --topic")
+    from dqwatch.monitor.commands.train import from_file, from_topic
+    from dqwatch.monitor.files.base import TextOptions, require_distinct
+
+    if given["data"] is not None:
+        require_distinct([Path(given["data"])], [out])
+        return from_file(Path(given["data"]), TextOptions(given["encoding"], given["decimal"]))
+    kafka, bounds = properties(context, "kafka"), (given["start"], given["end"], None if given["start"] else latest)
+    return from_topic(given["brokers"], kafka, given["topic"], codec_of(context), *bounds)
+
+
+def train(
+    context: typer.Context,
+    out: Annotated[Path, option("out", "The model file to write.")],
+    data: DataArgument = None,
+    brokers: BrokersOption = None,
+    topic: TopicOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
+    role: Annotated[
+        list[str] | None, option("role", f"Overrides a column's role: {', '.join(Role)}.", metavar="COLUMN=ROLE")
+    ] = None,
+    false_flag_rate: Annotated[
+        float, option("false-flag-rate", "The most of clean records that may be flagged.", min=1e-5, max=0.5)
+    ] = 0.01,
+    seed: SeedOption = 0,
+    method: Annotated[
+        MethodName, option("method", "dquag and cdc are the papers' methods, as published.")
+    ] = MethodName.DEFAULT,
+    layers: Annotated[GraphLayers, option("layers", "For dquag: the encoder.")] = GraphLayers.GAT_GIN,
+    cell_deviations: Annotated[float, option("cell-deviations", "For dquag: the cell rule's multiplier.", min=0)] = 5,
+    batch_factor: Annotated[
+        float, option("batch-factor", "For dquag: a window alerts above this times 5%.", min=0, max=20)
+    ] = 1.2,
+    confidence: Annotated[float, option("confidence", "For cdc: of each column's sets.", min=0.5, max=0.99999)] = 0.99,
+    graph: Annotated[Path | None, option("graph", "A JSON file of related columns.")] = None,
+    graph_llm: Annotated[
+        str | None,
+        option("graph-llm", "Send sample rows to this OpenAI-compatible address for the graph.", metavar="URL"),
+    ] = None,
+    graph_llm_model: Annotated[str, option("graph-llm-model", "The language model's name there.")] = "",
+    encoding: EncodingOption = "utf-8",
+    decimal: DecimalOption = None,
+    registry: RegistryOption = None,
+    registry_property: RegistryPropertyOption = None,
+    avro_schema: AvroSchemaOption = None,
+    kafka: KafkaOption = None,
+    device: DeviceOption = Device.AUTO,
+    config: ConfigOption = None,
+) -> None:
+    """Learn a model from clean records in a file or a topic."""
+    roles = by_column("role", role, Role)
+    if graph_llm and (graph or not graph_llm_model):
+        raise InputError("--graph-llm needs --graph-llm-model, and takes the place of --graph")
+    recipe = Recipe(method, false_flag_rate, seed, None, layers, cell_deviations, batch_factor, confidence)
+    batches = _records(context, out)
+    from dqwatch.monitor.commands import train as command
+
+    command.train(batches, out, roles, recipe, command.GraphSource(graph, graph_llm, graph_llm_model), device)
+
+
+def inspect(model: ModelArgument, config: ConfigOption = None) -> None:
+    """Show a model's columns, relations and calibration."""
+    from dqwatch.monitor.commands import life
+
+    life.inspect(model)
+
+
+def accept(
+    model: ModelArgument,
+    value: Annotated[list[str], option("value", "A new value that is right.", metavar="COLUMN=VALUE")],
+    out: OutOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Accept new values of categories, without training again."""
+    values: dict[str, list[str]] = {}
+    for column, _, text in (assignment.partition("=") for assignment in value):
+        if not (column and text):
+            raise InputError("--value takes COLUMN=VALUE")
+        values.setdefault(column, []).append(text)
+    from dqwatch.monitor.commands import life
+
+    life.accept(model, values, out or model)
+
+
+def refresh(
+    context: typer.Context,
+    model: ModelArgument,
+    data: DataArgument = None,
+    out: OutOption = None,
+    brokers: BrokersOption = None,
+    topic: TopicOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
+    include_incidents: Annotated[
+        bool, option("include-incidents", "Learn from the stretches with incidents too, as they were true changes.")
+    ] = False,
+    encoding: EncodingOption = "utf-8",
+    decimal: DecimalOption = None,
+    registry: RegistryOption = None,
+    registry_property: RegistryPropertyOption = None,
+    avro_schema: AvroSchemaOption = None,
+    kafka: KafkaOption = None,
+    device: DeviceOption = Device.AUTO,
+    config: ConfigOption = None,
+) -> None:
+    """Train a model again on recent records, with its roles and settings."""
+    batches = _records(context, out or model, _RECENT_RECORDS)
+    from dqwatch.monitor.commands import life
+
+    life.refresh(model, batches, out or model, include_incidents, device)

@@ -1,0 +1,147 @@
+"""The options of the commands that watch a stream."""
+
+import re
+from pathlib import Path
+from threading import Event
+from typing import Annotated
+
+import typer
+
+from dqwatch.models.errors import InputError
+from dqwatch.models.findings import RepairMode, RepairPolicy
+from dqwatch.monitor.cli.options import (
+    AvroSchemaOption,
+    ColumnRepairOption,
+    ConfigOption,
+    Delivery,
+    Device,
+    DeviceOption,
+    KafkaOption,
+    ModelArgument,
+    RegistryOption,
+    RegistryPropertyOption,
+    RepairOption,
+    WindowSizeOption,
+    codec_of,
+    option,
+    properties,
+    read_secret,
+    repair_policy,
+)
+from dqwatch.monitor.settings import Settings
+
+WindowSecondsOption = Annotated[float, option("window-seconds", "The longest that a window stays open.", min=0.1)]
+ResolveSecondsOption = Annotated[float, option("resolve-seconds", "The least calm before an incident resolves.", min=0)]
+SilenceSecondsOption = Annotated[
+    float, option("silence-seconds", "This long with no record is an incident; 0 for never.", min=0)
+]
+SegmentOption = Annotated[
+    str | None, option("segment", "A field whose values split the ratios, and appear in metrics and events.")
+]
+
+
+def _start(verbose: bool) -> Event:
+    """Before the slow imports, so that an early SIGTERM is a clean stop too."""
+    from dqwatch.monitor.commands.terminal import show_log, stop_on_signals
+
+    show_log(verbose)
+    return stop_on_signals()
+
+
+def run(
+    context: typer.Context,
+    model: ModelArgument,
+    brokers: Annotated[str, option("brokers", "Kafka's bootstrap servers.", metavar="HOST:PORT")],
+    topic: Annotated[str, option("topic", "The topic to watch.")],
+    group: Annotated[str | None, option("group", "The consumer group.", show_default="dqwatch.TOPIC")] = None,
+    repair: RepairOption = RepairMode.SAFE,
+    column_repair: ColumnRepairOption = None,
+    delivery: Annotated[Delivery, option("delivery", "Whether to use transactions.")] = Delivery.EXACTLY_ONCE,
+    window_size: WindowSizeOption = 1000,
+    window_seconds: WindowSecondsOption = Settings.window_seconds,
+    resolve_seconds: ResolveSecondsOption = Settings.resolve_seconds,
+    silence_seconds: SilenceSecondsOption = Settings.silence_seconds,
+    segment: SegmentOption = None,
+    metrics_port: Annotated[int, option("metrics-port", "0 takes any free port.", min=0, max=65535)] = 9474,
+    metrics_host: Annotated[str, option("metrics-host", "The address to serve metrics and health on.")] = "127.0.0.1",
+    repaired_topic: Annotated[str | None, option("repaired-topic", "", show_default="TOPIC.repaired")] = None,
+    quarantine_topic: Annotated[str | None, option("quarantine-topic", "", show_default="TOPIC.quarantine")] = None,
+    alerts_topic: Annotated[str | None, option("alerts-topic", "", show_default="TOPIC.alerts")] = None,
+    state_topic: Annotated[str | None, option("state-topic", "", show_default="TOPIC.state")] = None,
+    quarantine_flagged: Annotated[
+        bool, option("quarantine-flagged", "Send records that are not wholly repaired to quarantine.")
+    ] = False,
+    observe_only: Annotated[bool, option("observe-only", "Write alerts and metrics, but no records.")] = False,
+    registry: RegistryOption = None,
+    registry_property: RegistryPropertyOption = None,
+    avro_schema: AvroSchemaOption = None,
+    kafka: KafkaOption = None,
+    device: DeviceOption = Device.AUTO,
+    verbose: Annotated[bool, option("verbose", "Show librdkafka's log too.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Watch a Kafka topic until SIGTERM or Ctrl-C."""
+    policy = RepairPolicy(RepairMode.NONE) if observe_only else repair_policy(repair, column_repair)
+    timing = window_size, window_seconds, resolve_seconds, silence_seconds
+    stop, kafka_properties = _start(verbose), properties(context, "kafka")
+    from dqwatch.monitor.commands import run as command
+    from dqwatch.monitor.commands.loading import load_watch
+    from dqwatch.monitor.kafka.cluster import Cluster
+    from dqwatch.monitor.kafka.job import Job
+    from dqwatch.monitor.kafka.topics import Topics
+
+    names = {"repaired": repaired_topic, "quarantine": quarantine_topic, "alerts": alerts_topic, "state": state_topic}
+    job = Job(
+        Cluster(brokers, kafka_properties),
+        Topics.named_after(topic, **names),
+        group or f"dqwatch.{topic}",
+        load_watch(model, device, topic, Settings(policy, quarantine_flagged, segment, *timing), codec_of(context)),
+        delivery is Delivery.EXACTLY_ONCE,
+        observe_only,
+    )
+    command.run(job, metrics_host, metrics_port, stop)
+
+
+def serve(
+    model: ModelArgument,
+    host: Annotated[str, option("host", "The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, option("port", "0 takes any free port.", min=0, max=65535)] = 9475,
+    token: Annotated[str | None, option("token", "The bearer token that requests must have.")] = None,
+    token_file: Annotated[Path | None, option("token-file", "A file that holds the token.")] = None,
+    body_limit: Annotated[int, option("body-limit", "The most bytes in a request.", min=1, max=2**28)] = 16 * 2**20,
+    stream: Annotated[str, option("stream", "The name that events have as their topic.")] = "http",
+    repair: RepairOption = RepairMode.SAFE,
+    column_repair: ColumnRepairOption = None,
+    window_size: WindowSizeOption = 1000,
+    window_seconds: WindowSecondsOption = Settings.window_seconds,
+    resolve_seconds: ResolveSecondsOption = Settings.resolve_seconds,
+    silence_seconds: SilenceSecondsOption = Settings.silence_seconds,
+    segment: SegmentOption = None,
+    device: DeviceOption = Device.AUTO,
+    config: ConfigOption = None,
+) -> None:
+    """Judge and repair records that are sent over HTTP, until SIGTERM or Ctrl-C."""
+    if (secret := read_secret(token_file).strip() if token_file else token) == "":
+        raise InputError("the token is empty")
+    if not secret and not re.fullmatch(r"localhost|::1|127(\.\d+){3}", host):
+        raise InputError(f"to listen on {host!r}, set a token in DQWATCH_TOKEN or --token-file")
+    timing = window_size, window_seconds, resolve_seconds, silence_seconds
+    settings, stop = Settings(repair_policy(repair, column_repair), False, segment, *timing), _start(False)
+    from dqwatch.monitor.commands import serve as command
+    from dqwatch.monitor.commands.loading import load_watch
+
+    command.serve(load_watch(model, device, stream, settings), host, port, secret, body_limit, stop)
+
+
+def demo(
+    keep_going: Annotated[
+        bool, option("keep-going", "Stream on, with an incident now and then, until Ctrl-C.")
+    ] = False,
+    metrics_port: Annotated[int, option("metrics-port", "0 takes any free port.", min=0, max=65535)] = 0,
+    device: DeviceOption = Device.AUTO,
+    config: ConfigOption = None,
+) -> None:
+    """Train on generated orders, then watch a stream of them that goes wrong part-way."""
+    from dqwatch.monitor.demo.show import demo as show
+
+    show(keep_going, metrics_port, device)

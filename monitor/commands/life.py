@@ -1,0 +1,69 @@
+"""`dqwatch inspect`, `accept` and `refresh`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dqwatch.models import store
+from dqwatch.models.accepting import accept as with_accepted
+from dqwatch.models.accepting import accepting
+from dqwatch.models.atomic import replacing
+from dqwatch.models.columns import Role
+from dqwatch.models.devices import choose_device
+from dqwatch.models.errors import InputError
+from dqwatch.models.roles import profile_columns
+from dqwatch.monitor.calm import calm_rows
+from dqwatch.monitor.commands.terminal import console, say, table_of
+from dqwatch.monitor.commands.train import show_roles, train_with_progress
+from dqwatch.monitor.formats.batch import Batch
+from dqwatch.monitor.incidents.ratio_test import RatioTest
+from dqwatch.monitor.sampling import gather
+
+
+def inspect(path: Path) -> None:
+    model = store.load(path)
+    rows, recipe = model.provenance.rows, model.provenance.recipe
+    say(f"Model {model.id}: method {recipe.method}, trained on {rows:,} rows with seed {recipe.seed}.", "bold")
+    show_roles(model.columns)
+    for column in (column for column in model.columns if column.accepted):
+        say(f"Accepted in {column.name}: {', '.join(column.accepted)}")
+    for line in model.describe(whole=True):
+        say(line)
+    test = RatioTest(model.usual)
+    limits = ((size, test.most_flagged(size)) for size in (10, 100, 1000, 10_000))
+    console.print(table_of((">Records in a window", ">Wrong ones that are still usual"), limits))
+
+
+def accept(path: Path, values: Mapping[str, Sequence[str]], out: Path) -> None:
+    model = with_accepted(store.load(path), values)
+    store.save(model, out)
+    for column in (column for column in model.columns if column.name in values):
+        for value in values[column.name]:
+            say(f'{column.name} "{value}" is {"accepted" if value in column.accepted else "known already"}.')
+    say(f"Wrote model {model.id} to {out}.", "bold")
+
+
+def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: bool, device: str) -> None:
+    old = store.load(path, choose_device(device))
+    with replacing(out) as scratch:
+        table = gather(batches).table
+        say(f"Read {table.num_rows:,} records.")
+        calm, causes = (np.ones(table.num_rows, bool), []) if include_incidents else calm_rows(old, table)
+        for cause in causes:
+            say(f"Incident: {cause}.")
+        if causes:
+            say(f"Left out {np.count_nonzero(~calm):,} records around them; --include-incidents learns from those too.")
+            if calm.mean() < 0.1:
+                raise InputError("nearly all records lie in incidents: if they are right, add --include-incidents")
+        table, known = table.filter(calm), {column.name: column for column in old.columns}
+        # A column that was always null had no role to speak of.
+        roles = {name: c.role for name, c in known.items() if c.role is not Role.CATEGORY or c.values}
+        profiled = profile_columns(table, {name: roles[name] for name in table.column_names if name in roles})
+        columns = [accepting(c, known[c.name].accepted) if c.name in known else c for c in profiled]
+        show_roles(columns)
+        model = train_with_progress(table, columns, old.provenance.recipe, device)
+        scratch.write_bytes(store.serialise(model))
+    for line in model.describe():
+        say(line)
+    say(f"Wrote model {model.id} to {out}, in place of {old.id}.", "bold")

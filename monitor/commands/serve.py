@@ -1,0 +1,20 @@
+"""`dqwatch serve`."""
+
+import logging
+from threading import Event
+
+from dqwatch.monitor.http_server import Health, serving, status_routes
+from dqwatch.monitor.sidecar.service import Service
+from dqwatch.monitor.watch import Watch
+
+_TICK_SECONDS = 0.1
+
+
+def serve(watch: Watch, host: str, port: int, token: str | None, body_limit: int, stop: Event) -> None:
+    service, health = Service(watch, token, body_limit), Health(ready=True)
+    with serving([*service.routes(), *status_routes(watch.metrics, health)], host, port, body_limit) as address:
+        logging.getLogger("dqwatch").info("POST records to %s/v1/check; metrics at %s/metrics", address, address)
+        while not stop.wait(_TICK_SECONDS):
+            service.tick()
+            health.beat()
+        health.ready = False

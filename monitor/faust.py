@@ -1,0 +1,125 @@
+"""Add the monitor to a faust-streaming app. Faust reads the topic; all else is what `dqwatch run` does."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import faust
+from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaException, Message
+from mode import CrashingSupervisor
+
+from dqwatch.models.errors import InputError, OutsideError
+from dqwatch.monitor.decoding import choose_codec
+from dqwatch.monitor.http_server import Health, serving, status_routes
+from dqwatch.monitor.kafka.cluster import Cluster
+from dqwatch.monitor.kafka.job import Job
+from dqwatch.monitor.kafka.outlet import Outlet
+from dqwatch.monitor.kafka.topics import Topics
+from dqwatch.monitor.kafka.watching import Recovery
+from dqwatch.monitor.model_file import ModelFile
+from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.watch import Watch
+
+_MOST_RECORDS, _HOLD_SECONDS, _TICK_SECONDS = 4096, 0.05, 0.1
+_DEFAULTS = Settings()
+_log = logging.getLogger("dqwatch")
+
+
+def add_monitor(
+    app: faust.App,
+    model: str | os.PathLike[str],
+    topic: str | Topics,
+    settings: Settings = _DEFAULTS,
+    *,
+    observe_only: bool = False,
+    kafka: Mapping[str, str] | None = None,
+    registry: str | None = None,
+    registry_properties: Mapping[str, str] | None = None,
+    avro_schema: Path | None = None,
+    metrics_host: str = "127.0.0.1",
+    metrics_port: int = 9474,
+    device: str = "auto",
+) -> None:
+    """Delivery is at least once. Outputs are written by librdkafka, so a secured cluster needs its `kafka` settings."""
+    topics = Topics.named_after(topic) if isinstance(topic, str) else topic
+    codec = choose_codec(registry, registry_properties or {}, avro_schema)
+    watch = Watch(ModelFile(Path(model), device), topics.source, settings, codec)
+    cluster = Cluster(",".join(f"{url.host}:{url.port or 9092}" for url in app.conf.broker), kafka or {})
+    worker = _Worker(app, Job(cluster, topics, app.conf.id, watch, False, observe_only))
+    raw = {"key_serializer": "raw", "value_serializer": "raw", "key_type": bytes, "value_type": bytes}
+    source = app.topic(topics.source, allow_empty=True, **raw)
+
+    # Faust's default is to acknowledge a record even when its agent raises.
+    @app.agent(source, name=f"dqwatch.{topics.source}", supervisor_strategy=CrashingSupervisor)
+    async def monitor(stream: Any) -> None:
+        stream = stream.noack()
+        async for events in stream.noack_take(_MOST_RECORDS, within=_HOLD_SECONDS):
+            await worker.pass_on([_message(event.message) for event in events])
+            for event in events:
+                await stream.ack(event)
+
+    @app.task
+    async def keep_time() -> None:
+        with serving(status_routes(watch.metrics, worker.health), metrics_host, metrics_port) as address:
+            _log.info("metrics at %s/metrics", address)
+            while not app.should_stop:
+                await worker.pass_on([])
+                await asyncio.sleep(_TICK_SECONDS)
+
+
+def _message(message: Any) -> Message:
+    headers = message.headers.items() if isinstance(message.headers, Mapping) else message.headers
+    return Message(
+        partition=message.partition,
+        offset=message.offset,
+        key=message.key,
+        value=message.value,
+        headers=[*headers] if headers else None,
+        timestamp=(TIMESTAMP_CREATE_TIME, round(message.timestamp * 1000)),
+    )
+
+
+class _Worker:
+    """Does the work on one thread beside Faust's event loop, a batch at a time."""
+
+    def __init__(self, app: faust.App, job: Job) -> None:
+        self.health, self._app, self._job = Health(), app, job
+        self._thread, self._recovery = ThreadPoolExecutor(1), Recovery(job.watch.metrics)
+        self._outlet: Outlet | None = None
+        self._next: dict[int, int] = {}
+
+    async def pass_on(self, messages: Sequence[Message]) -> None:
+        """Returns once the outputs are confirmed."""
+        consumer = self._app.consumer
+        while True:
+            owned = {place for place in consumer.assignment() if place.topic == self._job.topics.source}
+            work = self._thread.submit(self._attempt, messages, {place.partition for place in owned})
+            if (pause := await asyncio.wrap_future(work)) is None:
+                break
+            await asyncio.sleep(pause)
+        self._next |= {message.partition() or 0: (message.offset() or 0) + 1 for message in messages}
+        ends = {place.partition: consumer.highwater(place) or 0 for place in owned}
+        self._job.watch.metrics.lag.set(sum(max(end - self._next.get(at, end), 0) for at, end in ends.items()))
+
+    def _attempt(self, messages: Sequence[Message], partitions: set[int]) -> float | None:
+        """After a failure that may pass, the seconds to wait."""
+        self.health.beat()
+        outlet, self._outlet = self._outlet, None
+        try:
+            if outlet and max(partitions, default=0) >= outlet.layout.partitions:
+                raise OutsideError("the topic has gained partitions")
+            outlet = outlet or Outlet(self._job, "", self._recovery.tight)
+            self._recovery.started = True
+            outlet.hold(partitions)
+            outlet.pass_on(messages, None)
+        except (KafkaException, InputError, OutsideError) as failure:
+            self.health.ready = False
+            if outlet:
+                outlet.hold(set())
+            return self._recovery.pause_after(failure)
+        self._outlet, self.health.ready = outlet, True
+        return None

@@ -1,0 +1,25 @@
+"""What every record format offers."""
+
+from collections.abc import Container, Mapping, Sequence
+from typing import Any, Protocol
+
+from dqwatch.models.columns import Column
+from dqwatch.models.findings import Finding
+
+Root = tuple[str, ...]  # the fields that lead from the outside of a message to its record
+
+
+class Editable(Protocol):
+    def observed(self, path: str) -> object:
+        """A field's value as it came, in a form that encodes as strict JSON."""
+
+    def repaired(self, findings: Sequence[Finding], columns: Mapping[str, Column]) -> bytes:
+        """Makes the repairs marked `applied`, and withdraws those that this record cannot hold."""
+
+
+class Codec(Protocol):
+    def decode(self, body: bytes) -> dict[str, Any]:
+        """Raises `Unreadable`, whatever is wrong with the bytes."""
+
+    def open(self, body: bytes, root: Root, leaves: Container[str]) -> Editable:
+        """Of a body that decodes. An object at one of the `leaves` is one value."""

@@ -1,0 +1,137 @@
+"""Read decoded records into columns named by path."""
+
+from collections import Counter
+from collections.abc import Container, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dqwatch.models.cells import TYPED_AS_TEXT, as_numbers, text_of
+from dqwatch.models.columns import Column
+from dqwatch.models.errors import InputError
+from dqwatch.models.roles import MAX_COLUMNS
+from dqwatch.monitor.formats.batch import (
+    MAX_DEPTH,
+    MAX_RECORD_BYTES,
+    Batch,
+    Cause,
+    Unreadable,
+    required_names,
+    to_array,
+)
+from dqwatch.monitor.formats.codec import Codec, Editable
+from dqwatch.monitor.formats.envelopes import unwrap, withheld
+from dqwatch.monitor.formats.json_records import JSON
+
+_MAX_NEW_FIELDS = 200  # tracked in one batch
+_LONGEST_NAME = 200
+
+
+def flatten(record: dict[str, Any], leaves: Container[str] = (), prefix: str = "", depth: int = 1) -> dict[str, Any]:
+    """Values by dotted path. An array is one value, and so is an object at one of the `leaves`."""
+    if depth > MAX_DEPTH:
+        raise Unreadable(Cause.TOO_DEEP)
+    flat = {}
+    for key, value in record.items():
+        path = prefix + key
+        if type(value) is dict and path not in leaves:
+            flat.update(flatten(value, leaves, path + ".", depth + 1))
+        else:
+            flat[path] = value
+    return flat
+
+
+def _decoded(codec: Codec, body: bytes) -> dict[str, Any]:
+    if len(body) > MAX_RECORD_BYTES:
+        raise Unreadable(Cause.TOO_LARGE)
+    return codec.decode(body)
+
+
+class RecordReader:
+    """Reads the fields of one model."""
+
+    def __init__(self, columns: Sequence[Column], codec: Codec = JSON) -> None:
+        self.columns, self.codec = columns, codec
+        self.names = [column.name for column in columns]
+        self._known, self._required = set(self.names), required_names(columns)
+        self._outermost = {name.partition(".")[0] for name in self.names}
+        self._pick = itemgetter(*self.names, self.names[0])  # a tuple, even of one column
+
+    def read(self, bodies: Sequence[bytes | None]) -> Batch:
+        batch, rows = Batch(pa.table({})), []
+        known, pick, codec = self._known, self._pick, self.codec
+        for at, body in enumerate(bodies):
+            try:
+                record = None if body is None else _decoded(codec, body)
+                if record is not None and record.keys() == known:
+                    rows.append(pick(record))
+                    continue
+                root, record = unwrap(record, self._outermost)
+                if record is None:
+                    batch.passed.add(at)
+                else:
+                    rows.append(self._irregular(record, at - len(batch.passed), batch))
+                    if root:
+                        batch.roots[at - len(batch.passed)] = root
+            except Unreadable as error:
+                batch.unreadable[at - len(batch.passed)] = error.cause
+        self._tabulate(rows, batch)
+        return batch
+
+    def open(self, body: bytes, batch: Batch, position: int) -> Editable:
+        return self.codec.open(body, batch.roots.get(position, ()), self._known)
+
+    def _irregular(self, record: dict[str, Any], at: int, batch: Batch) -> tuple[Any, ...]:
+        flat = flatten(record, self._known)
+        if flat.keys() == self._known:
+            return self._pick(flat)
+        if 2 * len(self._required & flat.keys()) < len(self._required) or (flat and self._known.isdisjoint(flat)):
+            batch.foreign.add(at)
+        else:
+            for name in sorted(flat.keys() - self._known):
+                change = ("new_field", text_of(name[:_LONGEST_NAME]) or "")
+                if flat[name] is not None and (change in batch.changes or len(batch.changes) < _MAX_NEW_FIELDS):
+                    batch.changes.setdefault(change, []).append(at)
+        return tuple(map(flat.get, self.names))
+
+    def _tabulate(self, rows: list[tuple[Any, ...]], batch: Batch) -> None:
+        arrays, quoted = {}, {}
+        for column, values in zip(self.columns, zip(*rows) if rows else [()] * len(self.names)):
+            kinds = set(map(type, values))
+            arrays[column.name] = array = to_array(values, kinds)
+            if str in kinds and column.numeric and not column.quoted:
+                quoted[column.name] = np.isfinite(as_numbers(array)) & [type(value) is str for value in values]
+            if (mask := withheld(array)) is not None:
+                batch.hidden[column.name] = mask
+        batch.table = pa.table(arrays)
+        positions = batch.positions()
+        for name, found in quoted.items():
+            batch.changes["quoted_number", name] = [positions[row] for row in np.flatnonzero(found).tolist()]
+
+
+def read_all_fields(bodies: Sequence[bytes | None], codec: Codec = JSON) -> Batch:
+    """For training, where no columns are known yet."""
+    batch, records = Batch(pa.table({})), []
+    for at, body in enumerate(bodies):
+        try:
+            record = unwrap(None if body is None else _decoded(codec, body), ())[1]
+            batch.passed.add(at) if record is None else records.append(flatten(record))
+        except Unreadable as error:
+            batch.unreadable[at - len(batch.passed)] = error.cause
+    seen = Counter(name for record in records for name in record)
+    names = [name for name, count in seen.items() if count >= min(2, len(records)) and name == text_of(name)]
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"the records have {len(names):,} different fields, and the limit is {MAX_COLUMNS:,}")
+    fields, arrays = [], []
+    for name in names:
+        values = [record.get(name) for record in records]
+        kinds = Counter(map(type, values))
+        array = to_array(values, set(kinds))
+        mask = withheld(array)
+        arrays.append(array if mask is None else array.take(pa.array(np.arange(len(array)), mask=mask)))
+        mostly_text = kinds[str] > kinds[int] + kinds[float]
+        fields.append(pa.field(name, array.type, metadata=TYPED_AS_TEXT if mostly_text else None))
+    batch.table = pa.table(arrays, schema=pa.schema(fields))
+    return batch

@@ -1,0 +1,100 @@
+"""Arrow tables. Structs are read by path, and a repaired table keeps its schema."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
+
+import numpy as np
+import pyarrow as pa
+
+from dqwatch.models.cells import TYPED_AS_TEXT, is_text
+from dqwatch.models.findings import Finding
+from dqwatch.monitor.formats.batch import Batch, withdraw
+
+Edits = dict[str, dict[int, pa.Array]]  # by path and row, the new cell as an array of one
+FINDINGS = pa.schema(
+    {
+        "row": pa.int64(),
+        **dict.fromkeys(("column", "reason", "explanation", "observed", "suggested"), pa.string()),
+        "p_value": pa.float64(),
+        "applied": pa.bool_(),
+        "expected": pa.string(),
+        "expected_size": pa.float64(),
+        "model": pa.string(),
+    }
+)
+_own_fields = attrgetter(*FINDINGS.names[:-1])
+
+
+def findings_rows(findings: Sequence[Finding], model: str) -> Iterator[tuple[object, ...]]:
+    return ((*_own_fields(finding), model) for finding in findings)
+
+
+def findings_table(findings: Sequence[Finding], model: str) -> pa.Table:
+    return pa.table([*zip(*findings_rows(findings, model))], schema=FINDINGS) if findings else FINDINGS.empty_table()
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    # pandas saves the index of a filtered table as a column, which is no field of the records.
+    table = table.select([at for at, name in enumerate(table.column_names) if not name.startswith("__index_level_")])
+    marked = pa.schema(field.with_metadata(TYPED_AS_TEXT if is_text(field.type) else {}) for field in table.schema)
+    return pa.table(table.columns, schema=marked)
+
+
+def edits_of(table: pa.Table, batch: Batch, found: Mapping[int, list[Finding]]) -> Edits:
+    """Withdraws each repair that its column's type cannot hold, such as 12.5 among integers."""
+    edits: Edits = {}
+    fields = {field.name: field for field in batch.table.schema}
+    orphans = dict(path for name in table.column_names for path in _orphans(table[name], name))
+    cast: dict[tuple[str, str | None], pa.Array | None] = {}
+    for row, findings in found.items():
+        for finding in (finding for finding in findings if finding.applied):
+            key = finding.column, finding.suggested
+            if key not in cast:
+                cast[key] = _cast(finding.suggested, fields.get(finding.column))
+            if cast[key] is None or (finding.column in orphans and orphans[finding.column][row]):
+                withdraw(findings, finding)
+        for finding in (finding for finding in findings if finding.applied):
+            edits.setdefault(finding.column, {})[row] = cast[finding.column, finding.suggested]
+    return edits
+
+
+def _orphans(cells: pa.ChunkedArray, path: str) -> Iterator[tuple[str, np.ndarray]]:
+    """For each field of a struct, the rows in which the struct itself is null."""
+    if pa.types.is_struct(cells.type):
+        for field, child in zip(cells.type, cells.flatten()):
+            yield f"{path}.{field.name}", cells.is_null().to_numpy()
+            yield from _orphans(child, f"{path}.{field.name}")
+
+
+def _cast(text: str | None, field: pa.Field | None) -> pa.Array | None:
+    if field is None or (text is None and not field.nullable):
+        return None
+    try:
+        return pa.array([text], pa.string()).cast(getattr(field.type, "value_type", field.type))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def edited(table: pa.Table, edits: Edits) -> pa.Table:
+    touched = {path[:end] for path in edits for end, character in enumerate(path + ".") if character == "."}
+    columns = (
+        _edited(cells.combine_chunks(), name, edits) if name in touched else cells
+        for name, cells in zip(table.column_names, table.columns)
+    )
+    return pa.table([*columns], schema=table.schema)
+
+
+def _edited(cells: pa.Array, path: str, edits: Edits) -> pa.Array:
+    kind = cells.type
+    if pa.types.is_struct(kind) and any(name.startswith(path + ".") for name in edits):
+        children = [_edited(cells.field(at), f"{path}.{field.name}", edits) for at, field in enumerate(kind)]
+        return pa.StructArray.from_arrays(children, fields=list(kind), mask=cells.is_null())
+    if path not in edits:
+        return cells
+    order = np.arange(len(cells))
+    order[[*edits[path]]] = len(cells) + np.arange(len(edits[path]))
+    new = pa.concat_arrays([*edits[path].values()])
+    new = new.dictionary_encode().cast(kind) if pa.types.is_dictionary(kind) else new
+    return pa.concat_arrays([cells, new]).take(order)

@@ -1,0 +1,98 @@
+"""What the formats with a schema share: their values as Python's, and repairs that must fit a field's type."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from dqwatch.models.cells import text_of
+from dqwatch.models.columns import Column
+from dqwatch.models.findings import Finding
+from dqwatch.monitor.formats.batch import withdraw
+
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def moment(microseconds: int) -> datetime:
+    """In UTC. A time beyond the calendar is a finding on its cell, and no reason to refuse the record."""
+    try:
+        return _EPOCH + _MICROSECOND * microseconds
+    except OverflowError:
+        return datetime.max if microseconds > 0 else datetime.min
+
+
+def ticks_of(value: object, nanoseconds_a_tick: int) -> int:
+    if not isinstance(value, datetime) or value in (datetime.min, datetime.max):
+        raise ValueError("no time")
+    ticks, rest = divmod((value - _EPOCH) // _MICROSECOND * 1000, nanoseconds_a_tick)
+    if rest:
+        raise ValueError("finer than the field")
+    return ticks
+
+
+def single(value: float) -> float:
+    """The value that a 32-bit float's digits mean: 12.36, and not 12.359999656677246."""
+    return float(str(np.float32(value)))
+
+
+def unscaled(value: object, scale: int) -> int:
+    """Exactly, or else a ValueError."""
+    try:
+        numerator, denominator = Decimal(text_of(value) or "").as_integer_ratio()
+    except ArithmeticError as error:
+        raise ValueError("no number") from error
+    whole, rest = divmod(numerator * 10**scale, denominator)
+    if rest:
+        raise ValueError("more digits than the field has")
+    return whole
+
+
+def decimal_of(whole: bytes, scale: int) -> Decimal:
+    return Decimal(f"{int.from_bytes(whole, signed=True)}e{-scale}")
+
+
+def twos_complement(whole: int, size: int | None = None) -> bytes:
+    return whole.to_bytes(size or (whole + (whole < 0)).bit_length() // 8 + 1, signed=True)
+
+
+def truth_of(value: object) -> bool:
+    return bool(("false", "true").index(text_of(value) or ""))
+
+
+class TypedRecord(ABC):
+    @abstractmethod
+    def value(self, path: str) -> Any:
+        """As decoded; None where the record has no such field."""
+
+    @abstractmethod
+    def change(self, path: str, value: object, source: str | None) -> Callable[[], None]:
+        """What to call to make the change, whose value may be that of the field `source`.
+
+        Raises ValueError or OverflowError where the record cannot hold it.
+        """
+
+    @abstractmethod
+    def serialise(self) -> bytes: ...
+
+    def observed(self, path: str) -> object:
+        value = self.value(path)
+        plain = isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value))
+        return value if plain else f"{value.isoformat()}Z" if isinstance(value, datetime) else text_of(value)
+
+    def repaired(self, findings: Sequence[Finding], columns: Mapping[str, Column]) -> bytes:
+        changes = []
+        for finding in (finding for finding in findings if finding.applied):
+            value = self.value(finding.swap_with) if finding.swap_with else finding.value
+            try:
+                changes.append((finding, self.change(finding.column, value, finding.swap_with)))
+            except (ValueError, OverflowError):
+                withdraw(findings, finding)
+        for finding, make in changes:
+            if finding.applied:
+                make()
+        return self.serialise()

@@ -1,0 +1,17 @@
+"""What to watch on which cluster, and where the results go."""
+
+from dataclasses import dataclass
+
+from dqwatch.monitor.kafka.cluster import Cluster
+from dqwatch.monitor.kafka.topics import Topics
+from dqwatch.monitor.watch import Watch
+
+
+@dataclass(frozen=True)
+class Job:
+    cluster: Cluster
+    topics: Topics
+    group: str
+    watch: Watch
+    exactly_once: bool = True
+    observe_only: bool = False

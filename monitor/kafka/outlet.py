@@ -1,0 +1,88 @@
+"""Judge a batch of messages, and publish all that comes of it: records, events and state."""
+
+import time
+from collections.abc import Sequence
+from typing import cast
+
+import msgspec
+from confluent_kafka import Message
+
+from dqwatch.monitor.incidents.events import Event, Gap
+from dqwatch.monitor.kafka.job import Job
+from dqwatch.monitor.kafka.ledger import Entry, Leader, gap_entry, window_entry
+from dqwatch.monitor.kafka.progress import source_of
+from dqwatch.monitor.kafka.publisher import Commit, Publisher
+from dqwatch.monitor.kafka.topics import prepare
+from dqwatch.monitor.relay import Relayed
+
+_FRAMING_BYTES = 200  # of a record batch with one record, and some to spare
+
+
+class Outlet:
+    """After any failure it is spent, and the batch is for a new one."""
+
+    def __init__(self, job: Job, instance: str, tight: bool = False) -> None:
+        self.job, self._watch = job, job.watch
+        self.layout = prepare(job.cluster, job.topics, not job.observe_only)
+        transactional_id = f"{job.group}.{instance}" if job.exactly_once else None
+        self._publisher = Publisher(job.cluster, transactional_id, self.layout.size_limit, tight)
+        self._leader: Leader | None = None
+        self._partition = 0
+        job.watch.forget()
+
+    def hold(self, partitions: set[int]) -> None:
+        """The instance that holds partition 0 tracks the incidents of all."""
+        job, self._partition = self.job, min(partitions, default=self._partition)
+        if self._leader and 0 not in partitions:
+            self._leader.close()
+            self._leader = None
+        elif 0 in partitions and not self._leader:
+            self._leader = Leader(job.cluster, job.topics.state, job.group, job.watch.new_tracker())
+        job.watch.metrics.follow(self._leader.tracker if self._leader else None)
+
+    def pass_on(
+        self, messages: Sequence[Message], commit: Commit | None, gaps: Sequence[Gap] = (), closing: bool = False
+    ) -> None:
+        watch, group, now = self._watch, self.job.group, time.time()
+        step = watch.step(
+            [message.value() for message in messages],
+            lambda at: source_of(messages[at]),
+            lambda at: self.layout.size_limit - _overhead(messages[at]),
+            now,
+            closing,
+            lambda at: max(messages[at].timestamp()[1], 0) / 1000,
+        )
+        events, entries = self._leader.advance(watch.model, now) if self._leader else ([], [])
+        entries += [window_entry(group, self._partition, window) for window in step.windows]
+        entries += [gap_entry(group, gap) for gap in gaps]
+        if messages or entries or (commit and commit.moved):
+            with watch.metrics.timing("publish"):
+                self._publisher.publish(lambda: self._write(messages, step.relayed, events, entries), commit)
+        watch.metrics.lost.inc(sum(gap.missing for gap in gaps))
+        watch.count(step, events, now)
+
+    def _write(
+        self, messages: Sequence[Message], relayed: Relayed | None, events: list[Event], entries: list[Entry]
+    ) -> None:
+        topics, send = self.job.topics, self._publisher.send
+        if relayed and not self.job.observe_only:
+            for at, message in enumerate(messages):
+                topic, value, headers = topics.repaired, message.value(), message.headers()
+                if rewrite := relayed.rewrites.get(at):
+                    topic = topics.quarantine if rewrite.quarantined else topic
+                    value, headers = rewrite.value, [*(headers or ()), *rewrite.headers]
+                send(topic, value, message.key(), message.partition(), message.timestamp()[1], headers)
+        for event in events:
+            send(topics.alerts, msgspec.json.encode(event), event.incident.encode(), 0)
+        for key, state in entries:
+            send(topics.state, state, key, 0)
+
+
+def headers_of(message: Message) -> list[tuple[str, bytes | None]]:
+    return cast(list[tuple[str, bytes | None]], message.headers() or [])
+
+
+def _overhead(message: Message) -> int:
+    """The bytes that a message takes beside its value."""
+    headers = sum(len(name.encode()) + len(value or b"") + 10 for name, value in headers_of(message))
+    return _FRAMING_BYTES + len(message.key() or b"") + headers

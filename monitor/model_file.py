@@ -1,0 +1,33 @@
+"""A model file that may be replaced while it is in use."""
+
+from pathlib import Path
+
+from dqwatch.models import store
+from dqwatch.models.devices import choose_device
+from dqwatch.models.model import Model
+
+_LOOK_SECONDS = 1.0
+
+
+class ModelFile:
+    def __init__(self, path: Path, device: str) -> None:
+        self.path, self._device = path, choose_device(device)
+        self._stamp, self._looked_at = self._stamped(), 0.0
+
+    def _stamped(self) -> tuple[int, ...]:
+        """Follows links, as Kubernetes updates a mounted file by changing one."""
+        try:
+            found = self.path.stat()
+        except OSError:
+            return ()
+        return found.st_ino, found.st_size, found.st_mtime_ns
+
+    def load(self) -> Model:
+        return store.load(self.path, self._device)
+
+    def has_changed(self, now: float) -> bool:
+        """True once for each change."""
+        if abs(now - self._looked_at) < _LOOK_SECONDS:
+            return False
+        before, self._stamp, self._looked_at = self._stamp, self._stamped(), now
+        return self._stamp != before

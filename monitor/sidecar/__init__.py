@@ -1,0 +1,1 @@
+"""`dqwatch serve`: the monitor over HTTP."""

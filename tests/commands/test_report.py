@@ -1,0 +1,56 @@
+"""The report, in a real browser."""
+
+import os
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+from dqwatch.monitor.demo.orders import in_cents
+from tests.helpers import dqwatch, encode, some_orders, tool
+
+MARKUP = '</title></svg><img src=x onerror="document.title=1"><script>document.title=1</script>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = tool("chromium")
+    flags = ["headless", "disable-gpu", "disable-quic", "disable-background-networking", "disable-component-update"]
+    for flag in [*flags, "disable-dev-shm-usage", *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(tool("chromedriver"))) as browser:
+        yield browser
+
+
+def texts(browser, selector):
+    return [
+        element.get_attribute("textContent").strip() for element in browser.find_elements(By.CSS_SELECTOR, selector)
+    ]
+
+
+def test_check_reports_windows_columns_repairs_and_the_graph(browser, model_path, good_orders, tmp_path):
+    orders = [in_cents(order) if 1000 <= at < 1500 else order for at, order in enumerate(good_orders[:4000])]
+    (tmp_path / "in.jsonl").write_bytes(b"\n".join([*map(encode, orders), b"{"]))
+    assert dqwatch("check", model_path, "in.jsonl", "--report", "r.html", cwd=tmp_path).returncode == 1
+    browser.get((tmp_path / "r.html").as_uri())
+    assert texts(browser, "#windows rect.bad") == ["From row 1,000: 500 of 1,000"]
+    assert texts(browser, "#columns td")[:4] == ["total", "500", "", "500"]
+    assert [float(*texts(browser, tag)) for tag in ("del", "ins")] == [
+        orders[1000]["total"],
+        good_orders[1000]["total"],
+    ]
+    assert "customer.city" in texts(browser, "#graph title") and texts(browser, "#graph path")
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+
+
+def test_markup_in_names_and_values_stays_text(browser, tmp_path):
+    orders = [order | {MARKUP: "ab"[at % 2]} for at, order in enumerate(some_orders(600))]
+    (tmp_path / "clean.jsonl").write_bytes(b"\n".join(map(encode, orders[:400])))
+    (tmp_path / "<b>.jsonl").write_bytes(b"\n".join(map(encode, [orders[0] | {MARKUP: "<i>c</i>"}, *orders[400:]])))
+    dqwatch("train", "clean.jsonl", "--out", "m", cwd=tmp_path)
+    assert dqwatch("evaluate", "m", "<b>.jsonl", "--report", "r.html", "--errors", 20, cwd=tmp_path).returncode == 0
+    browser.get((tmp_path / "r.html").as_uri())
+    assert (browser.title, texts(browser, "img, script, i")) == ("<b>.jsonl: dqwatch report", [])
+    assert "<i>c</i>" in texts(browser, "mark")
+    assert all(MARKUP in texts(browser, place) for place in ("#caught td", "#columns td", "#graph title", "dt"))

@@ -1,0 +1,85 @@
+"""Each format through a real topic: training on it, then watching it."""
+
+import json
+
+import pytest
+
+from dqwatch.models import store
+from dqwatch.monitor.demo.orders import in_cents
+from dqwatch.monitor.kafka.cluster import Cluster
+from dqwatch.monitor.kafka.reading import Bounds, read_range
+from tests.helpers import dqwatch, encode
+from tests.kafka.client import keyed
+from tests.processes import eventually
+from tests.registry import Registry
+from tests.serialisers import FORMATS, avro_order, bare_avro, serialiser, typed
+from tests.stream.test_debezium import event
+
+
+@pytest.mark.parametrize("kind", [*FORMATS, "bare avro", "debezium"])
+def test_train_and_run_read_each_format(kafka, start_monitor, good_orders, model, tmp_path, kind):
+    with Registry() as registry:
+        (tmp_path / "order.avsc").write_text(json.dumps(avro_order()))
+        write, *options = {
+            "bare avro": [lambda o: bare_avro(avro_order(), typed(o)), "--avro-schema", tmp_path / "order.avsc"],
+            "debezium": [lambda order: encode(event(None, order))],
+        }.get(kind) or [serialiser(kind, registry.url), "--registry", registry.url]
+        topic = kafka.new_topic()
+        kafka.send(topic, [*map(write, good_orders[:400]), None])
+        done = dqwatch("train", "--brokers", kafka.brokers, "--topic", topic, "--out", tmp_path / "m", *options)
+        assert done.returncode == 0, done.stderr
+        assert [(c.name, c.role) for c in store.load(tmp_path / "m").columns] == [
+            (c.name, c.role) for c in model.columns
+        ]
+
+        kafka.send(topic, [write(in_cents(good_orders[400]))])
+        start_monitor(kafka, topic, *options)
+        out = [message.value() for message in kafka.reader(f"{topic}.repaired").wait_for(402)]
+        assert out == [*map(write, good_orders[:400]), None, write(good_orders[400])]
+
+
+def test_records_wait_while_the_registry_is_down(kafka, start_monitor, good_orders):
+    with Registry() as registry:
+        topic, bodies = kafka.new_topic(), [*map(serialiser("avro", registry.url), good_orders[:50])]
+        kafka.send(topic, bodies)
+        registry.status = 503
+        monitor = start_monitor(kafka, topic, "--registry", registry.url)
+        eventually(lambda: monitor.metric("dqwatch_retries_total") >= 2)
+        assert monitor.logged("schema registry at .* answers HTTP 503")
+        registry.status = 200
+        assert [message.value() for message in kafka.reader(f"{topic}.repaired").wait_for(50)] == bodies
+        assert kafka.reader(f"{topic}.quarantine").drain() == []
+
+
+def test_old_and_future_timestamps_pass_windows_close_and_silence_alerts(kafka, start_monitor, good_orders):
+    topic = kafka.new_topic(config={"retention.ms": "-1", "message.timestamp.after.max.ms": str(2**62)})
+    times = [1, 4_000_000_000_000, -1]
+    kafka.send(topic, [{"value": encode(good_orders[0]), "key": b"\0\xff", "timestamp": time} for time in times])
+    monitor = start_monitor(kafka, topic, "--silence-seconds", 2)
+    out = kafka.reader(f"{topic}.repaired").wait_for(3)
+    assert [(m.key(), m.timestamp()) for m in out] == [
+        (m.key(), m.timestamp()) for m in kafka.reader(topic).wait_for(3)
+    ]
+
+    alerts = kafka.reader(f"{topic}.alerts")
+    assert [(e["status"], e["reasons"]) for e in alerts.events(1)] == [("firing", ["silence"])]
+    assert monitor.metric("dqwatch_incident_info", reason="silence") == monitor.metric("dqwatch_windows_total") == 1
+    kafka.send(topic, [encode(good_orders[0])])
+    assert [e["status"] for e in alerts.events(2)[:2]] == ["firing", "resolved"]
+
+
+def test_a_record_that_fits_only_by_strong_compression_passes(kafka, start_monitor, good_orders):
+    topic = kafka.new_topic(config={"max.message.bytes": "40000"})
+    digits = "".join(str(order["total"]) for order in good_orders)[:80_000]
+    bodies = [encode(good_orders[0] | {"note": digits}), encode(good_orders[1])]
+    kafka.send(topic, keyed(bodies), {"compression.type": "gzip"})
+    monitor = start_monitor(kafka, topic)
+    assert [message.value() for message in kafka.reader(f"{topic}.repaired").wait_for(2)] == bodies
+    assert monitor.metric("dqwatch_retries_total") == 1
+
+
+def test_training_takes_partitions_side_by_side(kafka):
+    topic, bodies = kafka.new_topic(3, {"retention.ms": "-1"}), [b"%d" % at for at in range(9000)]
+    kafka.send(topic, [message | {"timestamp": 1 + at} for at, message in enumerate(keyed(bodies, 3))])
+    for bounds, expected in ((Bounds(), bodies), (Bounds(latest=600), bodies[-600:])):
+        assert [body for some in read_range(Cluster(kafka.brokers, {}), topic, bounds) for body in some] == expected

@@ -1,0 +1,72 @@
+"""Slow scoring and slow output, with the monitor on a thread so that either can be made slow."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+
+from dqwatch.monitor.http_server import Health
+from dqwatch.monitor.kafka.cluster import Cluster
+from dqwatch.monitor.kafka.job import Job
+from dqwatch.monitor.kafka.pace import Pace
+from dqwatch.monitor.kafka.publisher import Publisher
+from dqwatch.monitor.kafka.topics import Topics
+from dqwatch.monitor.kafka.watching import keep_watching
+from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.watch import Watch
+from tests.helpers import encode
+from tests.kafka.client import keyed
+
+
+@contextmanager
+def watching(kafka, topic, watch, properties):
+    job, stop = Job(Cluster(kafka.brokers, properties), Topics.named_after(topic), topic, watch), Event()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(keep_watching, job, Health(), stop, lambda: None)
+        try:
+            yield
+        finally:
+            stop.set()
+        running.result()
+
+
+def test_slow_scoring_keeps_its_place_in_the_group(kafka, model, good_orders):
+    class Slow(Watch):
+        def step(self, values, *rest):
+            time.sleep(len(values) / 700)
+            return super().step(values, *rest)
+
+    topic, watch = kafka.new_topic(), Slow(model, "orders", Settings())
+    kafka.send(topic, map(encode, good_orders[:6000]))  # in one batch, they would take longer than the group waits
+    with watching(kafka, topic, watch, {"session.timeout.ms": "6000", "max.poll.interval.ms": "6000"}):
+        assert len(kafka.reader(f"{topic}.repaired").wait_for(6000)) == 6000
+    assert watch.metrics.registry.get_sample_value("dqwatch_retries_total") == 0
+
+
+def test_output_too_slow_for_a_transaction_gets_smaller_batches(kafka, model, good_orders, monkeypatch):
+    send = Publisher.send
+    monkeypatch.setattr(Publisher, "send", lambda *message: (time.sleep(0.005), send(*message)))
+    topic, watch = kafka.new_topic(), Watch(model, "orders", Settings())
+    kafka.send(topic, keyed(map(encode, good_orders[:1100])))
+    with watching(
+        kafka,
+        topic,
+        watch,
+        {"transaction.timeout.ms": "2500", "message.timeout.ms": "2500", "queue.buffering.max.messages": "50"},
+    ):
+        assert [int(m.key()) for m in kafka.reader(f"{topic}.repaired").wait_for(1100)] == list(range(1100))
+    assert watch.metrics.registry.get_sample_value("dqwatch_retries_total") >= 1
+
+
+def test_the_pace_is_bounded_follows_the_cost_and_recovers():
+    pace = Pace()
+
+    def settle(seconds_a_record):
+        for _ in range(20):
+            pace.took(pace.records, 100 * pace.records, seconds_a_record * pace.records)
+        return pace.records
+
+    assert (settle(1e-5), pace.size) == (16_384, 16 * 2**20)
+    assert 50 <= settle(0.01) <= 200
+    assert settle(100) == 1
+    assert settle(1e-5) == 16_384

@@ -1,0 +1,226 @@
+"""Records with a schema. A right repair gives the very bytes that the producer would have written."""
+
+import json
+from datetime import date
+from decimal import Decimal
+
+import msgspec
+import pytest
+from confluent_kafka.schema_registry.confluent.types.decimal_pb2 import Decimal as ProtoDecimal
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dqwatch.models.columns import Role
+from dqwatch.models.errors import InputError, OutsideError
+from dqwatch.models.findings import Finding, Reason, RepairMode, RepairPolicy
+from dqwatch.models.roles import profile_columns
+from dqwatch.monitor.decoding import choose_codec
+from dqwatch.monitor.demo.orders import in_cents, mistyped
+from dqwatch.monitor.formats.avro import AvroCodec
+from dqwatch.monitor.formats.batch import Unreadable
+from dqwatch.monitor.formats.protobuf import ProtobufCodec
+from dqwatch.monitor.formats.records import flatten, read_all_fields
+from tests.helpers import encode, relay, times_swapped
+from tests.processes import free_port
+from tests.registry import Registry
+from tests.serialisers import FORMATS, MONEY, avro_order, avro_record, bare_avro, serialiser, typed
+
+
+@pytest.fixture(scope="module")
+def registry():
+    with Registry() as registry:
+        yield registry
+
+
+@pytest.fixture(scope="module")
+def codec(registry):
+    return choose_codec(registry.url, {}, None)
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def write(request, registry):
+    return serialiser(request.param, registry.url)
+
+
+def reason_of(rewrite):
+    return dict(rewrite.headers)["dq-reason"].decode()
+
+
+def verdicts_of(relayed):
+    return {at: [(f.column, f.reason, f.applied) for f in own] for at, own in relayed.verdicts.findings.items()}
+
+
+SPOILERS = [
+    in_cents,
+    mistyped,
+    times_swapped,
+    lambda order: order | {"subtotal": round(order["subtotal"] * 100)},
+    lambda order: order | {"unit_price": round(order["unit_price"] * 100)},
+    lambda order: order | {"quantity": order["quantity"] * 100},
+    lambda order: order | {"total": None},
+    lambda order: order | {"customer": order["customer"] | {"city": order["customer"]["city"].upper()}},
+]
+
+
+def test_each_format_gives_the_verdicts_of_json_and_repairs_under_the_same_id(model, good_orders, codec, write):
+    true = good_orders[:400]
+    dirty = [SPOILERS[at % len(SPOILERS)](order) if at < 200 else order for at, order in enumerate(true)]
+    relayed = relay(model, [*map(write, dirty)], codec=codec)
+    assert verdicts_of(relayed) == verdicts_of(relay(model, [*map(encode, dirty)]))
+    repaired = [at for at in relayed.rewrites if relayed.verdicts.status(at) == "repaired"]
+    assert {at % len(SPOILERS) for at in repaired} == set(range(len(SPOILERS)))
+    assert all(relayed.rewrites[at].value == write(true[at]) for at in repaired)
+    assert not any(relayed.verdicts.batch.changes.values())
+
+
+def test_training_sees_the_same_columns_in_each_format(model, good_orders, codec, write):
+    table = read_all_fields([*map(write, good_orders[:1000])], codec).table
+    learned = {(c.name, c.role, c.decimals, c.required) for c in profile_columns(table, {})}
+    assert learned == {(c.name, c.role, c.decimals, c.required) for c in model.columns}
+
+
+@given(data=st.data(), mode=st.sampled_from(RepairMode))
+def test_no_bytes_raise_or_touch_a_neighbour_and_only_repairs_change(model, good_orders, codec, write, data, mode):
+    good = write(data.draw(st.sampled_from([dict, *SPOILERS]))(good_orders[0]))
+    damaged = st.builds(
+        lambda at, junk: good[:at] + junk + good[at + 1 :], st.integers(0, len(good)), st.binary(max_size=2)
+    )
+    body = data.draw(damaged | st.binary(max_size=40) | st.binary(max_size=40).map(lambda junk: good[:5] + junk))
+    others = [write(in_cents(good_orders[1])), write(good_orders[2])]
+    alone, beside = (relay(model, b, RepairPolicy(mode), codec=codec).rewrites for b in (others, [*others, body]))
+    own = beside.pop(2, None)
+    assert beside == alone
+    if own and not own.quarantined:
+        findings = msgspec.json.decode(dict(own.headers)["dq-findings"])
+        before, after = (flatten(codec.decode(value)) for value in (body, own.value))
+        changed = {path for path in {*before, *after} if repr(before.get(path)) != repr(after.get(path))}
+        assert changed == {finding["column"] for finding in findings if finding["applied"]}
+
+
+def test_an_evolved_schema_is_matched_by_name(model, good_orders, registry, codec):
+    order, evolved = good_orders[0] | {"tags": {"a": 1}}, avro_order(tags={"type": "map", "values": "int"})
+    evolved["fields"].reverse()
+    new, short = serialiser("avro", registry.url, evolved), serialiser("avro", registry.url, avro_order(total=None))
+    bodies = [serialiser("avro", registry.url)(in_cents(order)), new(in_cents(order)), short(order), encode(order)]
+    relayed = relay(model, bodies, codec=codec)
+    assert len({body[:5] for body in bodies}) == 4
+    assert relayed.rewrites[1].value == new(order)
+    assert (relayed.rewrites[2].value, verdicts_of(relayed)[2]) == (bodies[2], [("total", "missing", False)])
+    assert (relayed.verdicts.batch.changes["new_field", "tags"], 3 in relayed.rewrites) == ([1], False)
+
+
+def test_an_avro_schema_may_refer_to_another(model, good_orders, registry, codec):
+    customer = avro_record("shop.Customer", city="string", country="string")
+    registry.register("customer", {"schema": json.dumps(customer)})
+    references = [{"name": "shop.Customer", "subject": "customer", "version": 1}]
+    entry = registry.register("o", {"schema": json.dumps(avro_order(customer="Customer")), "references": references})
+    true, dirty = (
+        entry["id"].to_bytes(5) + bare_avro(avro_order(customer=customer), typed(order))
+        for order in (good_orders[0], SPOILERS[-1](good_orders[0]))
+    )
+    assert relay(model, [dirty], codec=codec).rewrites[0].value == true
+
+
+def repaired(codec, body, **changes):
+    findings = [Finding(0, name, Reason.UNLIKELY, "", None, None, 0, True, value=new) for name, new in changes.items()]
+    return codec.open(body, (), changes).repaired(findings, {}), [f.column for f in findings if f.applied]
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "repair", "new"),
+    [
+        (["int", "double"], ("double", 1200.0), 12.0, ("double", 12.0)),
+        (["null", "string", MONEY], "1236", 12.36, "12.36"),
+        (["int", "null"], 5, None, None),
+        (MONEY | {"scale": 3}, Decimal(1236), -12.36, Decimal("-12.360")),
+        ("boolean", True, False, False),
+        (["int", "double"], 1250, 12.5, ...),
+        (MONEY, Decimal(1), 0.125, ...),
+        (MONEY, Decimal(1), 1e9, ...),
+        ("int", 1, 2.0**31, ...),
+        ("string", "a", None, ...),
+        ({"type": "enum", "name": "e", "symbols": ["a"]}, "a", "b", ...),
+        ({"type": "int", "logicalType": "date"}, date(2024, 1, 1), 5.0, ...),
+    ],
+)
+def test_avro_keeps_branch_and_scale_or_makes_no_repair(kind, old, repair, new):
+    schema = avro_record("r", before="long", cell=kind, after="bytes")
+    written = [
+        bare_avro(schema, {"before": 2**62 + 1, "cell": cell, "after": b"\xff"})
+        for cell in (old, old if new is ... else new)
+    ]
+    assert repaired(AvroCodec(schema), written[0], cell=repair) == (written[1], [] if new is ... else ["cell"])
+
+
+def test_avro_dates_are_times_and_one_beyond_the_calendar_is_a_finding(model, good_orders):
+    schema = avro_record("r", day={"type": "int", "logicalType": "date"})
+    table = read_all_fields([bare_avro(schema, {"day": day}) for day in range(19_000, 19_300)], AvroCodec(schema)).table
+    assert (profile_columns(table, {})[0].role, table["day"][0].as_py().date()) == (Role.TIME, date(2022, 1, 8))
+    body = bare_avro(avro_order(), typed(good_orders[0]) | {"shipped_at": 2**63 - 1})
+    assert verdicts_of(relay(model, [body], codec=AvroCodec(avro_order()))) == {
+        0: [("shipped_at", "out_of_range", False)]
+    }
+
+
+def test_avro_that_nests_or_repeats_without_end_is_refused():
+    chain = AvroCodec(avro_record("Link", next=["null", "Link"]))
+    assert chain.decode(b"\2\2\0") == {"next": {"next": {"next": None}}}
+    for body in (b"\2" * 1_000_000 + b"\0", b"\0\0"):
+        with pytest.raises(Unreadable):
+            chain.decode(body)
+    with pytest.raises(ValueError, match="empty items"):
+        AvroCodec(avro_record("r", items={"type": "array", "items": "null"}))
+
+
+def test_proto3_zeros_are_values_and_unknown_fields_survive(model, good_orders, registry, codec):
+    order = next(o for o in good_orders if o["discount"] == 0 and o["delivery"] == "standard")
+    write, unknown = serialiser("protobuf", registry.url), b"\xf8\x07\x2a"
+    assert write(order)[5:8] == b"\4\2\2"  # the second message of the second
+    assert [codec.decode(write(order))[name] for name in ("discount", "delivery")] == [0, "standard"]
+    other_types = [write(order)[:5] + indexes + b"\n\1a" for indexes in (b"\0", b"\2\x08")]
+    relayed = relay(model, [write(in_cents(order)) + unknown, *other_types], codec=codec)
+    assert relayed.rewrites[0].value == write(order) + unknown
+    assert (relayed.verdicts.batch.foreign, reason_of(relayed.rewrites[2])) == ({1}, "invalid_protobuf")
+
+
+def test_protobuf_decimals_booleans_and_oneofs():
+    fields = [
+        {"name": "price", "number": 1, "type": "TYPE_MESSAGE", "type_name": ".confluent.type.Decimal"},
+        {"name": "paid", "number": 2, "type": "TYPE_BOOL"},
+        {"name": "card", "number": 3, "type": "TYPE_INT32", "oneof_index": 0},
+        {"name": "cash", "number": 4, "type": "TYPE_INT32", "oneof_index": 0},
+    ]
+    message = {"name": "M", "field": fields, "oneof_decl": [{"name": "by"}]}
+    file = FileDescriptorProto(syntax="proto3", dependency=["confluent/type/decimal.proto"], message_type=[message])
+    codec, price = (
+        ProtobufCodec(file.SerializeToString(), {}),
+        ProtoDecimal(value=b"\x30\x39", scale=1).SerializeToString(),
+    )
+    body = b"\0\n%c%s\x18\7" % (len(price), price)
+    assert codec.decode(body) == {"price": Decimal("1234.5"), "paid": False, "card": 7, "cash": None}
+    new, applied = repaired(codec, body, price=12.0, paid=True, cash=3.0, card=2.0**40)
+    assert (repr(codec.decode(new)["price"]), codec.decode(new)["card"]) == ("Decimal('12.0')", 7)
+    assert applied == ["price", "paid"]
+
+
+def test_each_cause_of_an_unreadable_frame_is_named(model, good_orders, registry, codec):
+    good, broken = serialiser("avro", registry.url)(good_orders[0]), registry.register("b", {"schema": '"no such"'})
+    bodies = [good[:-1], good + b"\0", b"\0\0\0\x70\0" + good[5:], broken["id"].to_bytes(5) + good[5:]]
+    reasons = [*map(reason_of, relay(model, bodies, codec=codec).rewrites.values())]
+    assert reasons == ["invalid_avro", "invalid_avro", "unknown_schema", "unusable_schema"]
+    assert reason_of(relay(model, [good]).rewrites[0]) == "no_registry"
+
+
+def test_a_registry_that_is_away_or_misaddressed_makes_no_record_unreadable(model, good_orders, registry):
+    body = serialiser("avro", registry.url)(good_orders[0])
+    for url in (f"http://dq:hunter2@127.0.0.1:{free_port()}", f"{registry.url}/wrong"):
+        with pytest.raises(OutsideError, match=r"schema registry at http://127\.0\.0\.1") as failure:
+            relay(model, [body], codec=choose_codec(url, {}, None))
+        assert "hunter2" not in str(failure.value)
+
+
+def test_a_bad_schema_file_is_named(tmp_path):
+    (tmp_path / "order.avsc").write_text('{"type": "recrod"}')
+    with pytest.raises(InputError, match=r"order\.avsc is no usable Avro schema"):
+        choose_codec(None, {}, tmp_path / "order.avsc")
