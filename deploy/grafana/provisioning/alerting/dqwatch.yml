@@ -1,0 +1,302 @@
+# Written by alerts_from_rules.py. Use these or the alerts of Prometheus, as both would notify twice.
+apiVersion: 1
+groups:
+- orgId: 1
+  name: dqwatch
+  folder: dqwatch
+  interval: 10s
+  rules:
+  - uid: dqwatch-incident
+    title: DqwatchIncident
+    condition: B
+    for: 0s
+    keepFiringFor: 30s
+    noDataState: OK
+    execErrState: OK
+    labels:
+      severity: critical
+    annotations:
+      summary: Records of {{ (index $labels "job") }} are wrong.
+      description: '{{ (index $labels "reason") }} in {{ or (index $labels "columns") "whole records" }}{{ with (index $labels
+        "segment") }}, mostly in segment {{ . }}{{ end }}.'
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchincident
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{type!="drift", reason!~"new_field|quoted_number|records_lost"}))
+          + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-data-changed
+    title: DqwatchDataChanged
+    condition: B
+    for: 5m
+    keepFiringFor: 30s
+    noDataState: OK
+    execErrState: OK
+    labels:
+      severity: warning
+    annotations:
+      summary: Records of {{ (index $labels "job") }} have changed since training.
+      description: '{{ (index $labels "reason") }}{{ with (index $labels "columns") }} in {{ . }}{{ end }}.'
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchdatachanged
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job, incident, type, reason, columns) (dqwatch_incident_info{reason=~"shifted|stuck|all_null|new_field|quoted_number"}))
+          + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-silence
+    title: DqwatchSilence
+    condition: B
+    for: 0s
+    keepFiringFor: 30s
+    noDataState: OK
+    execErrState: OK
+    labels:
+      severity: warning
+    annotations:
+      summary: No records are coming to {{ (index $labels "job") }}.
+      description: The stream has been quiet for longer than its --silence-seconds.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchsilence
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job) (dqwatch_incident_info{reason="silence"})) + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-records-lost
+    title: DqwatchRecordsLost
+    condition: B
+    for: 0s
+    noDataState: OK
+    execErrState: OK
+    labels:
+      severity: critical
+    annotations:
+      summary: Records of {{ (index $labels "job") }} were deleted before they were read.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchrecordslost
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (sum by (job) (dqwatch_lost_offsets_total - (dqwatch_lost_offsets_total offset 30m or 0 * dqwatch_lost_offsets_total)
+          > 0 or increase(dqwatch_lost_offsets_total[30m]) > 0)) + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-falling-behind
+    title: DqwatchFallingBehind
+    condition: B
+    for: 10m
+    noDataState: OK
+    execErrState: OK
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ (index $labels "job") }} is more than a minute behind.'
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchfallingbehind
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (sum by (job) (dqwatch_consumer_lag_records) > 60 * sum by (job) (rate(dqwatch_records_total[5m])) + 100)
+          + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-failing
+    title: DqwatchFailing
+    condition: B
+    for: 5m
+    noDataState: OK
+    execErrState: OK
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ (index $labels "instance") }} cannot do its work.'
+      description: It is running, but Kafka or the schema registry keeps failing.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchfailing
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (dqwatch_ready == 0 or increase(dqwatch_retries_total[5m]) > 10) + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-down
+    title: DqwatchDown
+    condition: B
+    for: 5m
+    noDataState: OK
+    execErrState: Alerting
+    labels:
+      severity: critical
+    annotations:
+      summary: No instance of {{ or (index $labels "job") "dqwatch" }} is running.
+      description: Nothing is being checked, and the repaired topic gets no records.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchdown
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job) (up{job=~"dqwatch.*"}) == 0 or absent(up{job=~"dqwatch.*"})) + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-model-rejected
+    title: DqwatchModelRejected
+    condition: B
+    for: 5m
+    noDataState: OK
+    execErrState: OK
+    labels:
+      severity: warning
+    annotations:
+      summary: The model file of {{ (index $labels "job") }} is bad.
+      description: The older model goes on, until the next restart.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchmodelrejected
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job) (dqwatch_model_file_rejected) == 1) + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0

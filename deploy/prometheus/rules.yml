@@ -1,0 +1,86 @@
+# One `job` is one watched stream, with all its instances. Name each such job dqwatch or dqwatch-SOMETHING.
+# The runbook links lead to the manual as the Compose stack serves it; point them at your own copy.
+groups:
+  - name: dqwatch.recording
+    rules:
+      - record: job:dqwatch_records:rate5m
+        expr: sum by (job) (rate(dqwatch_records_total{status!="tombstone"}[5m]))
+      - record: job:dqwatch_errors:rate5m
+        expr: sum by (job) (rate(dqwatch_records_total{status=~"flagged|repaired|unreadable"}[5m]))
+      - record: job:dqwatch_errors_per_record:ratio_rate5m
+        expr: job:dqwatch_errors:rate5m / (job:dqwatch_records:rate5m > 0)
+      - record: job_segment:dqwatch_errors_per_record:ratio_rate5m
+        expr: >-
+          sum by (job, segment) (rate(dqwatch_segment_errors_total[5m]))
+          / (sum by (job, segment) (rate(dqwatch_segment_records_total[5m])) > 0)
+
+  - name: dqwatch.alerts
+    rules:
+      # No `for`: dqwatch has weighed the evidence already. The pause bridges a move of its partitions.
+      - alert: DqwatchIncident
+        expr: max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{type!="drift", reason!~"new_field|quoted_number|records_lost"})
+        keep_firing_for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: Records of {{ $labels.job }} are wrong.
+          description: '{{ $labels.reason }} in {{ or $labels.columns "whole records" }}{{ with $labels.segment }}, mostly in segment {{ . }}{{ end }}.'
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchincident
+      - alert: DqwatchDataChanged
+        expr: max by (job, incident, type, reason, columns) (dqwatch_incident_info{reason=~"shifted|stuck|all_null|new_field|quoted_number"})
+        for: 5m
+        keep_firing_for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: Records of {{ $labels.job }} have changed since training.
+          description: '{{ $labels.reason }}{{ with $labels.columns }} in {{ . }}{{ end }}.'
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchdatachanged
+      - alert: DqwatchSilence
+        expr: max by (job) (dqwatch_incident_info{reason="silence"})
+        keep_firing_for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: No records are coming to {{ $labels.job }}.
+          description: The stream has been quiet for longer than its --silence-seconds.
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchsilence
+      # A loss shows at start-up, so the counter's first sample may hold it already.
+      - alert: DqwatchRecordsLost
+        expr: >-
+          sum by (job) (dqwatch_lost_offsets_total - (dqwatch_lost_offsets_total offset 30m or 0 * dqwatch_lost_offsets_total) > 0
+          or increase(dqwatch_lost_offsets_total[30m]) > 0)
+        labels: {severity: critical}
+        annotations:
+          summary: Records of {{ $labels.job }} were deleted before they were read.
+          description: About {{ $value | humanize }} offsets were lost in the last 30 minutes.
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchrecordslost
+      - alert: DqwatchFallingBehind
+        expr: sum by (job) (dqwatch_consumer_lag_records) > 60 * sum by (job) (rate(dqwatch_records_total[5m])) + 100
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} is more than a minute behind.'
+          description: '{{ $value | humanize }} records are waiting.'
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchfallingbehind
+      - alert: DqwatchFailing
+        expr: dqwatch_ready == 0 or increase(dqwatch_retries_total[5m]) > 10
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.instance }} cannot do its work.'
+          description: It is running, but Kafka or the schema registry keeps failing.
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchfailing
+      - alert: DqwatchDown
+        expr: max by (job) (up{job=~"dqwatch.*"}) == 0 or absent(up{job=~"dqwatch.*"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance of {{ or $labels.job "dqwatch" }} is running.
+          description: Nothing is being checked, and the repaired topic gets no records.
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchdown
+      - alert: DqwatchModelRejected
+        expr: max by (job) (dqwatch_model_file_rejected) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The model file of {{ $labels.job }} is bad.
+          description: The older model goes on, until the next restart.
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchmodelrejected

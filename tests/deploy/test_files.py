@@ -1,0 +1,99 @@
+"""The deployment files, as far as they can be checked with no Grafana, Docker engine or cluster."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import kubernetes_validate
+import pytest
+import typer
+import yaml
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.cog.plugins import register_default_plugins
+from grafana_foundation_sdk.models.alerting import Rule
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from dqwatch.monitor.cli import app
+from tests.helpers import ROOT, tool
+
+DEPLOY = ROOT / "deploy"
+
+
+def parsed(words):
+    root = typer.main.get_command(app)
+    parent = root.make_context("dqwatch", [words[0]])
+    return root.commands[words[0]].make_context(words[0], words[1:], parent).params
+
+
+def assert_kept(written, read, path=""):
+    """A key that Grafana's own model drops is one that it does not know."""
+    if isinstance(written, dict | list):
+        for key, value in written.items() if isinstance(written, dict) else enumerate(written):
+            assert isinstance(written, list) or value is None or key in read, f"{path}.{key}"
+            value is None or assert_kept(value, read[key], f"{path}.{key}")
+    else:
+        assert written == read, path
+
+
+def test_the_dashboard_has_only_what_grafanas_schema_knows():
+    register_default_plugins()
+    written = json.loads((DEPLOY / "grafana/dashboards/dqwatch.json").read_text())
+    assert_kept(written, json.loads(JSONEncoder().encode(Dashboard.from_json(written))))
+
+
+def test_grafanas_rules_are_those_of_prometheus_and_each_has_a_runbook():
+    made = subprocess.check_output([sys.executable, DEPLOY / "grafana/alerts_from_rules.py"], text=True)
+    assert made == (DEPLOY / "grafana/provisioning/alerting/dqwatch.yml").read_text()
+    source = yaml.safe_load((DEPLOY / "grafana/provisioning/datasources/prometheus.yml").read_text())["datasources"][0]
+    for rule in yaml.safe_load(made)["groups"][0]["rules"]:
+        # The model is that of Grafana's API, which spells this one key differently from its files.
+        for_api = {key.replace("keepFiringFor", "keep_firing_for"): value for key, value in rule.items()}
+        assert_kept(for_api, json.loads(JSONEncoder().encode(Rule.from_json(for_api))))
+        assert re.fullmatch(r"[\w-]{1,40}", rule["uid"])
+        assert {part["refId"]: part["datasourceUid"] for part in rule["data"]} == {
+            "A": source["uid"],
+            rule["condition"]: "__expr__",
+        }
+        assert rule["annotations"]["runbook_url"].endswith(f"/runbooks.md#{rule['title'].lower()}")
+        assert f"\n## {rule['title']}\n" in (ROOT / "docs/runbooks.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["consumer-group", "sidecar"])
+def test_the_manifests_fit_kubernetes_and_the_command(name, tmp_path):
+    manifests = {one["kind"]: one for one in yaml.safe_load_all((DEPLOY / f"kubernetes/{name}.yml").read_text())}
+    for manifest in manifests.values():
+        kubernetes_validate.validate(manifest, "1.33", strict=True)
+    pod = manifests["Deployment"]["spec"]["template"]["spec"]
+    container = pod.get("initContainers", pod["containers"])[0]
+    (tmp_path / "c.toml").write_text(manifests.get("ConfigMap", {}).get("data", {}).get("dqwatch.toml", ""))
+    options = parsed([word.replace("/config/dqwatch.toml", str(tmp_path / "c.toml")) for word in container["args"]])
+    assert container["ports"][0]["containerPort"] == (options.get("port") or options["metrics_port"])
+
+
+def test_the_compose_file_is_valid_and_its_mounts_exist():
+    has_plugin = (
+        shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
+    )
+    compose = ["docker", "compose"] if has_plugin else [tool("docker-compose")]
+    words = ["env", "GRAFANA_PASSWORD=x", *compose, "-f", DEPLOY / "compose.yml", "config", "-q"]
+    subprocess.run(words, check=True)
+    services = yaml.safe_load((DEPLOY / "compose.yml").read_text())["services"]
+    mounts = [mount.split(":")[0] for service in services.values() for mount in service.get("volumes", ())]
+    assert all((DEPLOY / mount).exists() for mount in mounts if mount.startswith("."))
+    assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", ()))
+    assert parsed(services["dqwatch"]["command"])["topic"] == "orders"
+
+
+def test_what_the_dockerfile_copies_builds_the_package(tmp_path):
+    text = (DEPLOY / "Dockerfile").read_text()
+    for *sources, target in (shlex.split(line)[1:] for line in re.findall(r"^COPY (?!--).*", text, re.MULTILINE)):
+        (folder := tmp_path / target.lstrip("/")).mkdir(parents=True, exist_ok=True)
+        for source in (ROOT / source for source in sources):
+            shutil.copytree(source, folder, dirs_exist_ok=True) if source.is_dir() else shutil.copy(source, folder)
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--wheel", tmp_path / "source"], check=True)
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert any(one.startswith("torch>") and one.endswith(re.search(r"'torch(<.*)'", text)[1]) for one in needed)
