@@ -127,7 +127,7 @@ class Windows:
         if not self._rows:
             return []
         spreads = dict(zip(self.names, self._spreads.reshape(len(self.names), -1)[:, :BUCKETS].tolist()))
-        times = sorted([self._first_time, self._last_time])
+        times = self._first_time, self._last_time
         patterns, changes = [*self._patterns.values()], [*self._changes.values()]
         window = Window(self._rows, now, patterns, changes, spreads, dict(self._segments), self.model, *times)
         self._reset()

@@ -74,7 +74,9 @@ def _is_late(window: Window, produced_at: float, incident: Incident, slack: floa
 
 def replayed(past: list[Incident], window: Window, slack: float) -> list[Incident]:
     """The resolved incidents that these records were part of."""
-    return [incident for incident in past if _is_late(window, window.first_time, incident, slack)]
+    return [
+        incident for incident in past if _is_late(window, min(window.first_time, window.last_time), incident, slack)
+    ]
 
 
 def follow(incident: Incident, window: Window, test: RatioTest) -> None:
@@ -92,9 +94,10 @@ def _restart_calm(incident: Incident, window: Window) -> None:
     """The calm begins within the window, after the last record that is wrong in the incident's own way."""
     own = {(column, reason) for column in _own(incident) for reason in incident.reasons}
     ends = (pattern.last for pattern in window.patterns if not own.isdisjoint(pattern.cells))
-    incident.calm_rows = window.rows - max(ends, default=window.rows)
+    incident.until = max(incident.until, window.first_time, window.last_time)
+    lagging = _is_late(window, window.last_time, incident, 0)
+    incident.calm_rows = 0 if lagging else window.rows - max(ends, default=window.rows)
     incident.calm_flagged, incident.last_seen_at = 0, window.closed_at
-    incident.until = max(incident.until, window.last_time)
 
 
 def is_over(incident: Incident, test: RatioTest) -> bool:

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from random import Random
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from dqwatch.monitor.demo.orders import in_cents, mistyped
@@ -19,6 +19,7 @@ KINDS = ("kill", "freeze", "join", "leave", "restart_broker")
 PARTITIONS, KEYS = 6, 600
 SESSION_SECONDS = 3
 QUICK = {"session.timeout.ms": SESSION_SECONDS * 1000, "transaction.timeout.ms": 4000, "message.timeout.ms": 4000}
+QUICK |= {"batch.num.messages": 20}  # so that much of the time goes into writing
 
 
 @dataclass
@@ -50,7 +51,16 @@ class FaultRun:
         return outcome
 
     def kill(self):
-        self.monitors.pop(self.random.randrange(len(self.monitors))).kill()
+        """With output written whose offsets are not committed, if it can be caught so."""
+        victim = self.monitors.pop(self.random.randrange(len(self.monitors)))
+        for _ in range(100):
+            victim.process.send_signal(signal.SIGSTOP)
+            time.sleep(0.1)
+            if self._written() - 1 > self._committed():
+                break
+            victim.process.send_signal(signal.SIGCONT)
+            time.sleep(0.005)
+        victim.kill()
         if not self.monitors or self.random.random() < 0.5:
             self.join()
 
@@ -99,6 +109,11 @@ class FaultRun:
         except KafkaException:  # the broker is starting, and the client may keep what it said
             self.kafka = Kafka(self.broker.address)
             return 0
+
+    def _committed(self):
+        group = ConsumerGroupTopicPartitions(f"dqwatch.{self.topic}")
+        (found,) = self.kafka.admin.list_consumer_group_offsets([group]).values()
+        return sum(max(place.offset, 0) for place in found.result(60).topic_partitions)
 
     def _outcome(self, records):
         reader, seen, latest = self.kafka.reader(self.output), Counter(), {}

@@ -45,8 +45,8 @@ def test_raising_and_being_killed_lose_nothing(kafka, start_process, model_path,
     raising = start_worker(start_process, kafka, topic, model_path, faulty, RAISE_AT=20_000)
     assert raising.process.wait(180) != 0
     reader = kafka.reader(f"{topic}.repaired")
-    before = len(reader.drain())
-    assert 0 < before < count
+    before = len(reader.wait_for(1))
+    assert before < count
 
     killed = start_worker(start_process, kafka, topic, model_path, faulty, RAISE_AT=-1)
     eventually(lambda: killed.metric("dqwatch_records_total") > 5000, pause=0.02)

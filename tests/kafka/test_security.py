@@ -105,7 +105,7 @@ def test_each_login_works_and_no_secret_or_value_is_told(secured, keys, start_mo
     [
         ("SCRAM-SHA-512", "sasl.password=wrong-horse", "invalid credentials"),
         ("SCRAM-SHA-512", "ssl.ca.location=OTHER", "certificate verify failed"),
-        ("OAUTHBEARER", "sasl.oauthbearer.client.secret=wrong-horse", "401"),
+        ("OAUTHBEARER", "sasl.oauthbearer.client.secret=wrong-horse", "invalid_client"),
     ],
 )
 def test_a_wrong_secret_gives_a_one_line_cause(secured, keys, model_path, monkeypatch, login, change, cause):
