@@ -15,6 +15,27 @@ def confluent(brokers, topic):
         producer.flush()
 
 
+def transactional(brokers, topic):
+    """With what dqwatch promises: exactly once, across rebalances, with headers and timestamps."""
+    from confluent_kafka import Consumer, Producer
+
+    settings = {"group.id": topic, "auto.offset.reset": "earliest", "enable.auto.commit": False}
+    consumer = Consumer({"bootstrap.servers": brokers, **settings})
+    producer, output = Producer({"bootstrap.servers": brokers, "transactional.id": topic}), f"{topic}.repaired"
+    producer.init_transactions()
+    consumer.subscribe([topic])
+    while True:
+        producer.begin_transaction()
+        for _ in range(16_384):
+            if (message := consumer.poll(0.05)) is None:
+                break
+            more = {"timestamp": message.timestamp()[1], "headers": message.headers()}
+            producer.produce(output, message.value(), message.key(), message.partition(), **more)
+        reached = [place for place in consumer.position(consumer.assignment()) if place.offset >= 0]
+        producer.send_offsets_to_transaction(reached, consumer.consumer_group_metadata())
+        producer.commit_transaction()
+
+
 def quix(brokers, topic):
     from quixstreams import Application
 
@@ -42,4 +63,4 @@ def faust(brokers, topic):
 
 
 if __name__ == "__main__":
-    {"confluent": confluent, "quix": quix, "faust": faust}[sys.argv[1]](*sys.argv[2:])
+    {"confluent": confluent, "transactional": transactional, "quix": quix, "faust": faust}[sys.argv[1]](*sys.argv[2:])

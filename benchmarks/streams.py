@@ -104,17 +104,20 @@ def kafka(bench):
 
     cases = {
         "bare confluent-kafka copy loop": (copying(bench, "confluent"), usual),
+        "copy loop with transactions, headers and timestamps": (copying(bench, "transactional"), usual),
         "run, JSON": (bench.start_run, usual),
         "run, Avro": (with_registry, as_avro(table, registry) * 4),
         "run, Protobuf": (with_registry, as_protobuf(table, registry) * 4),
         "run, JSON, every record wrong": (bench.start_run, as_json(deliveries(100_000, 1, 1))),
     }
     rounds = [[drain(bench, *case) for case in cases.values()] for _ in range(3)]
-    copy, plain, avro, _, wrong = costs = np.median(rounds, 0)[:, 0]
+    copy, careful, plain, avro, _, wrong = costs = np.median(rounds, 0)[:, 0]
     yield from (Figure(f"{name}: CPU µs a record", cost) for name, cost in zip(cases, costs))
     yield Figure("run, JSON: over the copy loop", plain / copy, most=5)
+    yield Figure("run, JSON: over the loop with transactions", plain / careful)
     yield Figure("run, Avro: over JSON", avro / plain, most=1.5)
     yield Figure("run, every record wrong: over the copy loop", wrong / copy, most=20)
+    yield Figure("run, every record wrong: over the loop with transactions", wrong / careful)
     yield Figure("run: peak memory, MB", np.max(rounds, (0, 1))[2], most=1000)
 
 

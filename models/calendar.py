@@ -1,6 +1,10 @@
 """Columns that hold a part of a date."""
 
+from functools import cache
+
 import numpy as np
+
+from dqwatch.models.anywhere import Array, Constants, as_type, library_of
 
 CALENDAR_RANGES = {
     "year": (1900.0, 2200.0),
@@ -12,22 +16,30 @@ CALENDAR_RANGES = {
     "hour": (0.0, 23.0),
 }
 _WIDEST_ZONE = 14 * 3600
+_CYCLE_DAYS = 146_097  # the calendar repeats after 400 years
 
 
-def date_part(seconds: np.ndarray, part: str) -> np.ndarray:
-    """The year, month or day of each time, in UTC."""
-    days = (np.nan_to_num(seconds).clip(-1e13, 1e13) // 86400).astype(np.int64).astype("M8[D]")
+@cache
+def _cycle() -> Constants:
+    days = np.arange(_CYCLE_DAYS).astype("M8[D]")
     months = days.astype("M8[M]")
-    if part == "day":
-        found = (days - months).astype(float) + 1
-    else:
-        found = months.astype(float) // 12 + 1970 if part == "year" else months.astype(float) % 12 + 1
-    return np.where(np.isnan(seconds), np.nan, found)
+    counted = months.astype(float)
+    return Constants(year=counted // 12 + 1970, month=counted % 12 + 1, day=(days - months).astype(float) + 1)
 
 
-def is_part_of(numbers: np.ndarray, seconds: np.ndarray, part: str) -> np.ndarray:
+def date_part(seconds: Array, part: str) -> Array:
+    """The year, month or day of each time, in UTC."""
+    xp = library_of(seconds)
+    days = xp.floor(xp.nan_to_num(seconds).clip(-1e13, 1e13) / 86400)
+    cycles = xp.floor(days / _CYCLE_DAYS)
+    found = getattr(_cycle().beside(seconds), part)[as_type(days - cycles * _CYCLE_DAYS, "int64")]
+    return xp.where(xp.isnan(seconds), np.nan, found + 400 * cycles if part == "year" else found)
+
+
+def is_part_of(numbers: Array, seconds: Array, part: str) -> Array:
     """Whether each number is that part of its time in some time zone."""
-    return np.any([numbers == date_part(seconds + shift, part) for shift in (0, -_WIDEST_ZONE, _WIDEST_ZONE)], axis=0)
+    here, west, east = (numbers == date_part(seconds + shift, part) for shift in (0, -_WIDEST_ZONE, _WIDEST_ZONE))
+    return here | west | east
 
 
 def followed_part(numbers: np.ndarray, seconds: np.ndarray) -> str | None:

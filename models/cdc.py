@@ -44,6 +44,7 @@ class CDC(nn.Module):
         classes: dict[int, list[int]] = {}
         for node, size in enumerate(sizes):
             classes.setdefault(min(limit for limit in _SIZE_CLASSES if size <= limit), []).append(node)
+        self.groups = [*classes.values()]  # the nodes of each head
         self.heads = nn.ModuleList(TokenHead(nodes, sizes) for nodes in classes.values())
 
     def contexts(self, tokens: Tensor, inputs: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -21,6 +22,7 @@ _DATE_FORMS = (
     re.compile(r"(?P<day>\d\d?)[ -](?P<month>[A-Za-z]{3,9})[ -](?P<year>\d{4})\b"),
     re.compile(r"(?P<month>[A-Za-z]{3,9}) (?P<day>\d\d?), (?P<year>\d{4})\b"),
 )
+_EXACT_SECONDS = 2**53 / 1e6
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -30,10 +32,10 @@ def text_of(value: Any) -> str | None:
         return None
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="replace").decode()  # lone surrogates
-    if isinstance(value, bool):
-        return "true" if value else "false"
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() and abs(value) < 1e18 else repr(float(value))
+    if isinstance(value, bool):
+        return "true" if value else "false"
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, list | dict):
@@ -58,14 +60,20 @@ def is_time(kind: pa.DataType) -> bool:
 
 def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One chunk, with no dictionary."""
-    array = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    array = cells
+    if isinstance(cells, pa.ChunkedArray):
+        array = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     if pa.types.is_duration(array.type):
         return array.view(pa.int64())
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    if pa.types.is_string_view(array.type):
+        return array.cast(pa.string())
+    return plain(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
 
 
 def as_texts(cells: pa.Array) -> pa.Array:
     kind = cells.type
+    if pa.types.is_string(kind):
+        return cells
     if is_text(kind) or is_time(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return cells.cast(pa.string())
     if pa.types.is_float32(kind) or pa.types.is_decimal(kind):
@@ -75,10 +83,16 @@ def as_texts(cells: pa.Array) -> pa.Array:
 
 def nulls(cells: pa.Array, blanks: tuple[str, ...] = ()) -> np.ndarray:
     """Cells that hold nothing. A CSV file cannot tell null from empty text, so no format does."""
-    missing = cells.is_null(nan_is_null=any(word.lower() == "nan" for word in blanks))
     if is_text(cells.type):
-        missing = pc.or_(missing, pc.is_in(cells.cast(pa.string()), pa.array(["", *blanks])))
-    return missing.to_numpy(zero_copy_only=False)
+        return pc.is_in(cells, options=_nothings(blanks, cells.type)).to_numpy(zero_copy_only=False)
+    if not (cells.null_count or blanks):
+        return np.zeros(len(cells), bool)
+    return cells.is_null(nan_is_null=any(word.lower() == "nan" for word in blanks)).to_numpy(zero_copy_only=False)
+
+
+@lru_cache(maxsize=4096)
+def _nothings(blanks: tuple[str, ...], kind: pa.DataType) -> pc.SetLookupOptions:
+    return pc.SetLookupOptions(pa.array([None, "", *blanks], kind))
 
 
 def as_numbers(cells: pa.Array) -> np.ndarray:
@@ -91,7 +105,8 @@ def as_numbers(cells: pa.Array) -> np.ndarray:
         except pa.ArrowInvalid:
             texts = pc.utf8_trim_whitespace(texts)
             cells = pc.if_else(pc.match_substring_regex(texts, NUMBER_PATTERN), texts, None)
-    numbers = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    cells = cells.cast(pa.float64()) if is_text(cells.type) else cells
+    numbers = cells.to_numpy(zero_copy_only=False).astype(float, copy=False)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
@@ -116,8 +131,24 @@ def _iso_seconds(text: str | None) -> float:
     return (moment - (_EPOCH if moment.tzinfo is None else _EPOCH_UTC)).total_seconds()
 
 
+def _iso_times_at_once(texts: pa.Array) -> np.ndarray | None:
+    """Where all are plain ISO 8601, and all or none have a zone."""
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        try:
+            texts[:1].cast(kind)  # failing is slow, so fail early
+            return texts.cast(kind).view(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
 def iso_times(texts: pa.Array) -> np.ndarray:
-    return np.fromiter(map(_iso_seconds, texts.to_pylist()), float, len(texts))
+    seconds = _iso_times_at_once(texts)
+    if seconds is None:
+        return np.fromiter(map(_iso_seconds, texts.to_pylist()), float, len(texts))
+    far = np.flatnonzero(np.abs(seconds) > _EXACT_SECONDS)
+    seconds[far] = [*map(_iso_seconds, texts.take(far).to_pylist())] if len(far) else []
+    return seconds
 
 
 def _epoch_seconds(ticks: np.ndarray) -> np.ndarray:

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from dqwatch.models.anywhere import Array, library_of
 from dqwatch.models.columns import State
 
-FIRST_VALUE_TOKEN = len(State)  # a cell that is not OK has its state as its token
+FIRST_VALUE_TOKEN = State.COUNT  # a cell that is not OK has its state as its token
 MAX_TOKENS = 256
 _MAX_KNOTS = 2000
 _OWN_TOKENS = 180
@@ -25,12 +26,12 @@ class Codebook:
     counts: np.ndarray  # training rows in each slot
     tokens: np.ndarray  # each slot's token
 
-    @property
+    @cached_property
     def size(self) -> int:
         return int(self.tokens.max()) + 1
 
     def slots(self, values: np.ndarray) -> np.ndarray:
-        return _slots(self.knots, values)
+        return slots_of(self.knots, values)
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -87,9 +88,9 @@ class Codebook:
         return np.log(seen / (self.token_counts[self.tokens[slots]] + 0.02) / choices)
 
 
-def _slots(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
-    at = np.searchsorted(knots, values)
-    return 2 * at + (knots.take(at, mode="clip") == values)
+def slots_of(knots: Array, values: Array) -> Array:
+    at = library_of(values).searchsorted(knots, values)
+    return 2 * at + (knots[at.clip(max=len(knots) - 1)] == values)
 
 
 def category_codebook(counts: tuple[int, ...]) -> Codebook:
@@ -107,7 +108,7 @@ def number_codebook(values: np.ndarray) -> Codebook:
     commonest = np.argsort(-counts, kind="stable")[:_MAX_KNOTS]
     repeated = distinct[commonest[counts[commonest] > 1]]
     knots = np.union1d(repeated, _rounded_quantiles(values, repeated) if len(values) else distinct)
-    in_slots = np.bincount(_slots(knots, values), minlength=2 * len(knots) + 1)
+    in_slots = np.bincount(slots_of(knots, values), minlength=2 * len(knots) + 1)
 
     # In a column of few values each may be a code, so it gets a token; elsewhere only the very common ones do.
     least = max(_LEAST_FOR_OWN_TOKEN, len(values) / 50 if len(distinct) > 400 else 0)

@@ -1,7 +1,7 @@
 """What a model knows about each column."""
 
 import re
-from enum import IntEnum, StrEnum
+from enum import StrEnum
 
 import msgspec
 
@@ -16,8 +16,8 @@ class Role(StrEnum):
     IGNORE = "ignore"
 
 
-class State(IntEnum):
-    """How a cell reads, before any model has judged it."""
+class State:
+    """How a cell reads, before any model has judged it. Plain numbers, as NumPy is slow to compare with an enum."""
 
     OK = 0
     NULL = 1
@@ -26,6 +26,7 @@ class State(IntEnum):
     NEAR = 4  # an unseen category that is evidently a slip for a known one
     ODD = 5  # text of a shape that the column never had, or another column's category
     MASKED = 6  # hidden from the predictors, and not judged
+    COUNT = 7
 
 
 def words_of(name: str) -> list[str]:

@@ -17,16 +17,17 @@ from dqwatch.models.relations import Lookup, Product, Sum, statuses
 SURE = 0.97
 
 
-@dataclass
+@dataclass(slots=True)
 class Diagnosis:
     reason: Reason
     value: float | None = None  # as in a frame, with NaN for null; None where there is nothing to suggest
     safe: bool = False  # the cause is recognised, and the value very likely right
     partner: int | None = None  # the column whose cell this one changed places with
     text: str | None = None  # the value, where that is a category not known from training
+    clears: bool = False  # with its row's safe repairs made, nothing is left to find
 
     @property
-    def state(self) -> State:
+    def state(self) -> int:
         """How the cell reads once it is repaired."""
         return State.NEW if self.text else State.NULL if self.value is None or math.isnan(self.value) else State.OK
 
@@ -38,17 +39,34 @@ class Suspects:
     framer: Framer
     encoder: Encoder
     arrays: list[pa.Array]
+    origins: np.ndarray  # each row's place in `arrays`
     frame: Frame
     scores: np.ndarray  # [column, row]
     flagged: np.ndarray  # [column, row]
     statuses: np.ndarray  # [relation, row]
     beliefs: Beliefs
     _texts: dict[int, list[str | None]] = field(default_factory=dict)
+    _breaches: dict[int, list[tuple[str, float] | None]] = field(default_factory=dict)
 
     def text(self, column: int, row: int) -> str | None:
         if column not in self._texts:
-            self._texts[column] = cells.as_texts(self.arrays[column]).to_pylist()
+            self._texts[column] = cells.as_texts(self.arrays[column].take(self.origins)).to_pylist()
         return self._texts[column][row]
+
+    def breach(self, column: int, row: int) -> tuple[str, float] | None:
+        """The cell's first broken relation, in words, and what that gives for its target if it is an equation."""
+        if column not in self._breaches:
+            self._breaches[column] = [None] * len(self.frame)
+            found, columns = self._breaches[column], self.encoder.columns
+            for relation, status in zip(reversed(self.encoder.relations), self.statuses[::-1]):
+                if column in relation.members and len(rows := np.flatnonzero(status < 0)):
+                    words, gives = relation.describe([one.name for one in columns]), [math.nan] * len(rows)
+                    if isinstance(relation, Sum | Product):
+                        solved = relation.solve(self.frame.values[:, rows], relation.target).tolist()
+                        gives = [round(value, columns[relation.target].decimals) for value in solved]
+                    for at, value in zip(rows.tolist(), gives):
+                        found[at] = words, value
+        return self._breaches[column][row]
 
     def tried(self, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For changed copies of these rows: whether an exact relation now holds, and whether any newly breaks."""

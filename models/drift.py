@@ -26,9 +26,7 @@ class Spread(msgspec.Struct, frozen=True):
 
 
 def _buckets(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> np.ndarray:
-    found = np.zeros(len(values), np.uint8)
-    for edge in edges:
-        found += values >= edge
+    found = (values >= np.array(edges)[:, None]).view(np.uint8).sum(0, np.uint8)
     found[states == State.NULL] = NULL_BUCKET
     found[states == State.MASKED] = UNCOUNTED
     return found

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dqwatch.models.codebook import Codebook, category_codebook, number_codebook
+from dqwatch.models.anywhere import Array, Constants, as_type, library_of
+from dqwatch.models.codebook import Codebook, category_codebook, number_codebook, slots_of
 from dqwatch.models.columns import Column, Role, State
 from dqwatch.models.frame import Frame
 from dqwatch.models.nodes import Kind, Node
@@ -13,13 +14,14 @@ from dqwatch.models.relations import Relation, statuses
 
 FEATURES = SCORE, SIZE, FAMILIARITY, BEYOND, OFF_GRID, BROKEN, HELD, *RESIDUALS = range(11)
 _PARTS = ("knots", "counts", "tokens")
+_LONGEST_GRID = 50_000
 
 
 @dataclass
 class Encoded:
-    tokens: np.ndarray  # [node, row]
-    features: np.ndarray  # [node, feature, row]
-    statuses: np.ndarray  # [relation, row]
+    tokens: Array  # [node, row]
+    features: Array  # [node, feature, row]
+    statuses: Array  # [relation, row]
 
 
 class Encoder:
@@ -39,12 +41,49 @@ class Encoder:
         self.steps = np.array([columns[node.column].step for node in nodes])
         self.rounded = np.array([not columns[node.column].unrounded for node in nodes])
         self.node_of = {node.column: at for at, node in enumerate(nodes) if node.judged}
-        self._membership = np.array(
-            [[node.judged and node.column in relation.members for relation in relations] for node in nodes], np.float32
-        ).reshape(len(nodes), len(relations))
-        self._scales = [_LogScale(book, step) for book, step in zip(codebooks, self.steps)]
-        self._scores = [book.scores.astype(np.float32) for book in codebooks]
-        self._familiarity = [[_familiarity(book, own) for book in codebooks] for own in (0, 1)]
+        self._derived = [at for at, node in enumerate(nodes) if node.kind is not Kind.VALUE]
+        self._constants, self._searched = self._tabulate()
+
+    def _tabulate(self) -> tuple[Constants, dict[int, Constants]]:
+        """The nodes' codebooks end to end, so that one operation serves all nodes.
+
+        A value finds its slot in a table of its node's grid. Only where that is too long are the knots searched.
+        """
+        books, per_unit = self.codebooks, np.array([float(round(1 / step)) for step in self.steps])
+        firsts = np.cumsum([0, *(len(book.counts) for book in books[:-1])])
+        lowest = np.floor(np.array([book.knots[0] for book in books]) * per_unit) - 1
+        spans = np.ceil(np.array([book.knots[-1] for book in books]) * per_unit) + 1 - lowest
+        long = (spans > _LONGEST_GRID) | (np.abs(lowest) > 2**50)
+        spans[long] = 0
+        grids = [
+            (first + book.slots((low + np.arange(span + 1)) / unit)).astype(np.int32)
+            for book, first, low, span, unit in zip(books, firsts, lowest, spans, per_unit)
+        ]
+        scales = [_log_scale(book, step) for book, step in zip(books, self.steps)]
+        by_node = {
+            "per_unit": per_unit,
+            "stand_in": np.array([book.knots[0] for book in books]),
+            "lowest": lowest,
+            "span": spans,
+            "grid_start": np.cumsum([0, *map(len, grids[:-1])]),
+            "ordered": self.ordered,
+            "rounded": self.rounded,
+            **dict(zip(("unit", "mean", "spread"), np.array(scales).T)),
+            **dict(zip(("low", "high", "far_low", "far_high"), np.array(scales, np.float32).T[3:])),
+        }
+        members = [[n.judged and n.column in relation.members for relation in self.relations] for n in self.nodes]
+        constants = Constants(
+            **{name: array[:, None] for name, array in by_node.items()},
+            columns=np.array([node.column for node in self.nodes]),
+            grid=np.concatenate(grids),
+            tokens=np.concatenate([book.tokens for book in books]).astype(np.int64),
+            scores=np.concatenate([book.scores for book in books]).astype(np.float32),
+            familiarity=np.array([np.concatenate([_familiarity(book, own) for book in books]) for own in (0, 1)]),
+            membership=np.array(members, np.float32).reshape(len(books), len(self.relations)),
+            regressions=self.regressions,
+        )
+        searched = np.flatnonzero(long).tolist()
+        return constants, {at: Constants(knots=books[at].knots, first=np.array([firsts[at]])) for at in searched}
 
     @classmethod
     def learn(
@@ -59,8 +98,8 @@ class Encoder:
         ]
         encoder = cls(columns, nodes, codebooks, relations, np.zeros((2, len(nodes), len(nodes) + 1)))
         features = encoder.encode(fit.sample(30_000)).features
-        encoder.regressions = np.array([_regression(features[:, at].astype(float)) for at in (SCORE, SIZE)])
-        return encoder
+        regressions = np.array([_regression(features[:, at].astype(float)) for at in (SCORE, SIZE)])
+        return cls(columns, nodes, codebooks, relations, regressions)
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts = {
@@ -81,32 +120,39 @@ class Encoder:
 
     def encode(self, frame: Frame, trained_on: bool = False) -> Encoded:
         """With `trained_on`, a value's own row does not count towards its familiarity."""
-        tokens = np.empty((len(self.nodes), len(frame)), np.int64)
-        features = np.zeros((len(self.nodes), len(FEATURES), len(frame)), np.float32)
-        for at, (node, book) in enumerate(zip(self.nodes, self.codebooks)):
-            values, states = node.read(frame)
-            present, own = states == State.OK, features[at]
-            if self.ordered[at]:
-                values, off_grid = snapped(np.where(present, values, book.knots[0]), self.steps[at])
-                slots = book.slots(values)
-                own[SCORE], own[OFF_GRID] = self._scores[at][slots], off_grid & self.rounded[at]
-                own[SIZE], own[BEYOND] = self._scales[at](values)
-            else:
-                slots = 2 * np.where(present, values, 0).astype(np.int64) + 1
-            own[FAMILIARITY] = self._familiarity[trained_on][at][slots]
-            own[:BROKEN] *= present
-            tokens[at] = np.where(present, book.tokens[slots], states)
+        xp, own = library_of(frame.values), self._constants.beside(frame.values)
+        values, states = frame.values[own.columns], frame.states[own.columns]
+        for at in self._derived:
+            values[at], states[at] = self.nodes[at].read(frame)
+        present = states == State.OK
+        steps = xp.where(present, values, own.stand_in) * own.per_unit
+        whole = steps.round()
+        values = whole / own.per_unit
+        places = as_type(xp.minimum((whole - own.lowest).clip(min=0), own.span), "int64") + own.grid_start
+        slots = as_type(own.grid[places], "int64")
+        for at, constants in self._searched.items():
+            book = constants.beside(values)
+            slots[at] = book.first + slots_of(book.knots, values[at])
+
+        features = xp.empty((len(self.nodes), len(FEATURES), len(frame)), dtype=xp.float32, device=values.device)
+        measured = as_type(present & own.ordered, "float32")
+        sizes = as_type((xp.arcsinh(values / own.unit) - own.mean) / own.spread, "float32")
+        beyond = xp.log1p(8 * abs(sizes - xp.minimum(xp.maximum(sizes, own.low), own.high)))
+        sizes = xp.minimum(xp.maximum(sizes, own.far_low), own.far_high) * measured
+        features[:, SCORE] = scores = own.scores[slots] * measured
+        features[:, SIZE] = xp.arcsinh(sizes)
+        features[:, FAMILIARITY] = own.familiarity[int(trained_on)][slots] * present
+        features[:, BEYOND] = beyond.clip(max=5) * measured
+        features[:, OFF_GRID] = ((abs(steps - whole) > 1e-3) & own.rounded) * measured
 
         status = statuses(self.relations, frame.values)
-        features[:, BROKEN] = np.sqrt(self._membership @ (status < 0).astype(np.float32))
-        features[:, HELD] = np.sqrt(self._membership @ (status > 0).astype(np.float32))
-        present = tokens >= len(State)
-        for at, source, regression in zip(RESIDUALS[::2], (SCORE, SIZE), self.regressions):
-            misses = (regression[:, :-1] @ features[:, source] + regression[:, -1:]).astype(np.float32) * present
-            features[:, at + 1] = np.log1p(np.abs(misses))
-            features[:, at] = np.copysign(features[:, at + 1], misses)
-        features[:, SIZE] = np.arcsinh(features[:, SIZE])
-        return Encoded(tokens, features, status)
+        features[:, BROKEN] = xp.sqrt(own.membership @ as_type(status < 0, "float32"))
+        features[:, HELD] = xp.sqrt(own.membership @ as_type(status > 0, "float32"))
+        for at, source, regression in zip(RESIDUALS[::2], (scores, sizes), own.regressions):
+            misses = as_type(regression[:, :-1] @ as_type(source, "float64") + regression[:, -1:], "float32") * present
+            features[:, at + 1] = logs = xp.log1p(abs(misses))
+            features[:, at] = xp.copysign(logs, misses)
+        return Encoded(xp.where(present, own.tokens[slots], states), features, status)
 
 
 def snapped(values: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
@@ -126,23 +172,18 @@ def _familiarity(book: Codebook, own_rows: int) -> np.ndarray:
     return np.log1p(np.log(repeats)).astype(np.float32)
 
 
-class _LogScale:
-    """Values on a signed log scale, in which a wrong unit is a shift and products are sums."""
+def _log_scale(book: Codebook, step: float) -> tuple[float, ...]:
+    """A signed log scale, on which a wrong unit is a shift and products are sums.
 
-    def __init__(self, book: Codebook, step: float) -> None:
-        sizes = np.abs(book.middles[(book.counts > 0) & (book.middles != 0)])
-        self.unit = max(np.quantile(sizes, 0.02) / 2 if len(sizes) else 1, step / 2)
-        logs, weights = np.arcsinh(book.middles / self.unit), book.counts + 1e-9
-        self.mean = np.average(logs, weights=weights)
-        self.spread = max(np.sqrt(np.average((logs - self.mean) ** 2, weights=weights)), 1e-4)
-        self.low, self.high = (logs[[0, -1]] - self.mean) / self.spread
-
-    def __call__(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Standard scores, and how far outside the training range each is."""
-        sizes = ((np.arcsinh(values / self.unit) - self.mean) / self.spread).astype(np.float32)
-        inside = sizes.clip(np.float32(self.low), np.float32(self.high))
-        beyond = np.log1p(8 * np.abs(sizes - inside))
-        return sizes.clip(np.float32(self.low - 6), np.float32(self.high + 6)), np.minimum(beyond, 5)
+    Its unit, mean and spread; then, as standard scores, the training range and the range that is told apart.
+    """
+    sizes = np.abs(book.middles[(book.counts > 0) & (book.middles != 0)])
+    unit = max(np.quantile(sizes, 0.02) / 2 if len(sizes) else 1, step / 2)
+    logs, weights = np.arcsinh(book.middles / unit), book.counts + 1e-9
+    mean = np.average(logs, weights=weights)
+    spread = max(np.sqrt(np.average((logs - mean) ** 2, weights=weights)), 1e-4)
+    low, high = (logs[[0, -1]] - mean) / spread
+    return unit, mean, spread, low, high, low - 6, high + 6
 
 
 def _regression(inputs: np.ndarray) -> np.ndarray:

@@ -1,19 +1,19 @@
 """Put a diagnosis into a sentence."""
 
+import math
+
 from dqwatch.models.cells import text_of
 from dqwatch.models.columns import Role, State
 from dqwatch.models.diagnosis import Diagnosis, Suspects
 from dqwatch.models.findings import Reason
-from dqwatch.models.relations import Product, Sum
-from dqwatch.models.repair import broken_relation
 
 _LONGEST_QUOTE = 60
 
 
 def explain(suspects: Suspects, at: int, row: int, diagnosis: Diagnosis, suggested: str | None) -> str:
     encoder = suspects.encoder
-    column, value = encoder.columns[at], suspects.frame.values[at, row]
-    plain = suspects.frame.states[at, row] == State.OK and not column.shape
+    column, value = encoder.columns[at], suspects.frame.values.item(at, row)
+    plain = suspects.frame.states.item(at, row) == State.OK and not column.shape
     subject = f"{column.name} {suspects.text(at, row) if plain else _quoted(suspects.text(at, row))}"
     meant = "null" if suggested is None else _quoted(suggested) if column.shape else suggested
     match diagnosis.reason:
@@ -57,11 +57,7 @@ def _quoted(text: str | None) -> str:
 
 
 def _relation_clause(suspects: Suspects, at: int, row: int) -> str:
-    relation, columns = broken_relation(suspects, at, row), suspects.encoder.columns
-    if relation is None:
+    if not (breach := suspects.breach(at, row)):
         return ""
-    clause = f": in clean records, {relation.describe([column.name for column in columns])}"
-    if isinstance(relation, Sum | Product):
-        expected = relation.solve(suspects.frame.values[:, row : row + 1], relation.target)[0]
-        clause += f", which gives {text_of(round(float(expected), columns[relation.target].decimals))}"
-    return clause
+    relation, gives = breach
+    return f": in clean records, {relation}" + ("" if math.isnan(gives) else f", which gives {text_of(gives)}")

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqwatch.models import cells
+from dqwatch.models.anywhere import Array
 from dqwatch.models.columns import Column, Role, State
 from dqwatch.models.shapes import misshapen
 from dqwatch.models.spelling import Speller, template_of
@@ -18,18 +19,18 @@ _LARGEST = 1e60  # keeps powers and products of cells finite
 
 @dataclass
 class Frame:
-    values: np.ndarray  # [column, row]: a number, UTC seconds or a category's code; NaN if null or invalid
-    states: np.ndarray  # [column, row] of State
+    values: Array  # [column, row]: a number, UTC seconds or a category's code; NaN if null or invalid
+    states: Array  # [column, row] of State
 
     def __len__(self) -> int:
-        return self.values.shape[1]
+        return int(self.values.shape[1])
 
     def take(self, rows: np.ndarray) -> "Frame":
         return Frame(self.values.take(rows, 1), self.states.take(rows, 1))
 
-    def batches(self) -> Iterator["Frame"]:
-        for start in range(0, len(self), 8192):
-            yield Frame(self.values[:, start : start + 8192], self.states[:, start : start + 8192])
+    def batches(self, rows: int = 8192) -> Iterator["Frame"]:
+        for start in range(0, len(self), rows):
+            yield Frame(self.values[:, start : start + rows], self.states[:, start : start + rows])
 
     def sample(self, rows: int) -> "Frame":
         """At most that many rows, evenly spread."""

@@ -23,11 +23,10 @@ from dqwatch.models.nodes import Node
 from dqwatch.models.prediction_sets import Expected, PredictionSets, describe_sizes
 from dqwatch.models.relations import Relation
 from dqwatch.models.repair import diagnose
-from dqwatch.models.scoring import BY_RULE, Scorer
+from dqwatch.models.scoring import BY_RULE, LEAST_THRESHOLD, Scorer
+from dqwatch.models.screen import Screen
 from dqwatch.models.settling import Case, Cases, settle
 
-# Even where the false-flag rate leaves room, a row is flagged only if it is likelier wrong than right.
-LEAST_THRESHOLD = 0.5
 _SHOWN_RELATIONS = 15
 
 
@@ -54,13 +53,15 @@ class Judge:
     def arrays(self) -> Arrays:
         scorer = self.scorer
         own = {"reference": self.reference, "cutoffs": self.sets.cutoffs, "graph": scorer.dquag.neighbours.numpy()}
+        own |= weights_of(scorer.screen, "screen") if scorer.screen else {}
         return own | scorer.encoder.arrays() | weights_of(scorer.dquag, "dquag") | weights_of(scorer.cdc, "cdc")
 
     @classmethod
     def restore(cls, framer: Framer, settings: JudgeSettings, arrays: Arrays, device: torch.device) -> "Judge":
         encoder = Encoder.restore(framer.columns, settings.nodes, settings.relations, arrays)
         dquag = load_weights(DQuaG(encoder.sizes, torch.tensor(arrays["graph"])), "dquag", arrays)
-        scorer = Scorer(encoder, dquag, load_weights(CDC(encoder.sizes), "cdc", arrays), device)
+        screen = load_weights(Screen(encoder.sizes), "screen", arrays) if "screen.bar" in arrays else None
+        scorer = Scorer(encoder, dquag, load_weights(CDC(encoder.sizes), "cdc", arrays), device, screen)
         return cls(framer, settings, scorer, PredictionSets(encoder, arrays["cutoffs"]), arrays["reference"])
 
     def describe(self, whole: bool) -> list[str]:
@@ -90,40 +91,44 @@ class Judge:
         kept = np.flatnonzero(scores.rows[scores.suspects] > self.threshold)
         if not len(kept):
             return {}
-        rows, cells, chances = scores.suspects[kept], scores.cells[:, kept], scores.chances[:, :, kept]
+        rows, cells = scores.suspects[kept], scores.cells[:, kept]
         flagged = cells > self.threshold - LEAST_THRESHOLD
         flagged[cells.argmax(0), np.arange(len(rows))] = True
         origins = origins[rows]
         suspects = Suspects(
             self.framer,
             encoder,
-            [array.take(origins) for array in arrays],
+            arrays,
+            origins,
             frame.take(rows),
             cells,
             flagged,
             scores.statuses[:, kept],
-            Beliefs(encoder, chances),
+            Beliefs(encoder, scores.chances, kept),
         )
         diagnoses = diagnose(suspects, self.scorer)
         p_values = conformal.p_values(self.reference, cells - cells.max(0) + scores.rows[rows])
         expected: dict[tuple[int, int], Expected] = {}
         for at, node in encoder.node_of.items():
             if own := np.flatnonzero(flagged[at]).tolist():
-                expected |= zip([(at, row) for row in own], self.sets.expected(node, chances[node][:, own]))
+                expected |= zip(
+                    [(at, row) for row in own], self.sets.expected(node, scores.chances[node][:, kept[own]])
+                )
 
         cases: Cases = {}
+        numbers, p_of = origins.tolist(), p_values.item
         for (at, row), diagnosis in diagnoses.items():
             column, partner = encoder.columns[at], diagnosis.partner
             value = diagnosis.text or (value_of(column, diagnosis.value) if partner is None else None)
             suggested = text_of(value) if partner is None else suspects.text(partner, row)
             finding = Finding(
-                int(origins[row]),
+                numbers[row],
                 column.name,
                 diagnosis.reason,
                 explain(suspects, at, row, diagnosis, suggested),
                 suspects.text(at, row),
                 suggested,
-                float(min(p_values[at, row], p_values[at if partner is None else partner, row])),
+                p_of(at, row) if partner is None else min(p_of(at, row), p_of(partner, row)),
                 False,
                 *expected.get((at, row), (None, None)),
                 value=value,

@@ -18,7 +18,8 @@ from dqwatch.models.method import Material
 from dqwatch.models.mining import mine_relations
 from dqwatch.models.prediction_sets import PredictionSets
 from dqwatch.models.recipe import Recipe
-from dqwatch.models.scoring import NO_CLEAN_ROW, Scorer
+from dqwatch.models.scoring import NO_CLEAN_ROW, Scorer, chances_of
+from dqwatch.models.screen_training import fit_screen
 from dqwatch.models.weeding import weeded
 
 _ROWS_FOR_SET_SIZES = 500
@@ -46,7 +47,7 @@ def _fit(encoder: Encoder, material: Material, recipe: Recipe) -> Scorer:
     def advance() -> None:
         if abandoned.is_set():
             raise InterruptedError
-        material.progress(next(done) / (dquag_steps + cdc_steps))
+        material.progress(next(done) / (2 * dquag_steps + cdc_steps))
 
     course, (dquag_rng, cdc_rng) = Course(encoder, fit, device, advance), material.rng.spawn(2)
     with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
@@ -54,9 +55,11 @@ def _fit(encoder: Encoder, material: Material, recipe: Recipe) -> Scorer:
             beside = pool.submit(fit_cdc, cdc, course, cdc_steps, cdc_rng)
             fit_dquag(dquag, course, dquag_steps, dquag_rng)
             beside.result()
-        finally:
+        except BaseException:
             abandoned.set()
-    return Scorer(encoder, dquag, cdc, device)
+            raise
+    screen = fit_screen(Scorer(encoder, dquag, cdc, device), course, dquag_steps, dquag_rng)
+    return Scorer(encoder, dquag, cdc, device, screen)
 
 
 def _prediction_sets(scorer: Scorer, material: Material, rate: float) -> tuple[PredictionSets, dict[str, float]]:
@@ -64,9 +67,9 @@ def _prediction_sets(scorer: Scorer, material: Material, rate: float) -> tuple[P
     for _, _, frame in material.held_out_batches(scorer.rows_at_once):
         encoded = encoder.encode(frame, trained_on=True)
         chances = scorer.predict(encoded.tokens, encoded.features[:, :INPUTS].copy())
-        true_chances.append(np.take_along_axis(chances, encoded.tokens[:, None], 1)[:, 0])
+        true_chances.append(chances_of(chances, encoded.tokens))
         tokens.append(encoded.tokens)
-        sample = chances[:, :, :_ROWS_FOR_SET_SIZES].copy() if sample is None else sample
+        sample = sample or [own[:, :_ROWS_FOR_SET_SIZES].copy() for own in chances]
     assert sample is not None
     sets = PredictionSets.calibrate(encoder, np.hstack(true_chances), np.hstack(tokens), rate)
     sizes = {

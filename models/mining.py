@@ -8,7 +8,7 @@ import numpy as np
 from dqwatch.models.calendar import followed_part
 from dqwatch.models.columns import Column, Role, State
 from dqwatch.models.frame import UNSEEN, Frame
-from dqwatch.models.relations import DatePart, Lookup, Order, Product, Relation, Sum, joined
+from dqwatch.models.relations import DatePart, Lookup, Order, Product, Relation, Sum
 
 _EQUATION_HOLDS = 0.95
 _MAX_TERMS = 12
@@ -227,7 +227,7 @@ def _lookup(target: int, sources: tuple[int, ...], values: np.ndarray) -> Lookup
     rows = values[[*sources, target]]
     rows = rows[:, np.isfinite(rows).all(0)]
     combos, counts = np.unique(rows, axis=1, return_counts=True)
-    key_of = np.unique(joined(combos[:-1]), return_inverse=True)[1]
+    key_of = np.unique(combos[:-1], axis=1, return_inverse=True)[1].ravel()
     settled = np.flatnonzero((counts >= 2) & (counts >= 0.97 * np.bincount(key_of, counts)[key_of]))
     kept = np.sort(settled[np.argsort(-counts[settled], kind="stable")][:_MAX_KEYS])
     *keys, results = (tuple(row) for row in combos[:, kept].tolist())

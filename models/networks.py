@@ -7,22 +7,30 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dqwatch.models.anywhere import Array, to_device, to_host
+
 Arrays = dict[str, np.ndarray]
 Network = TypeVar("Network", bound=nn.Module)
 
 
 @torch.inference_mode()
-def run_tiled(
-    network: Callable[..., tuple[Tensor, ...]], device: torch.device, tile: int, *arrays: np.ndarray
-) -> list[np.ndarray]:
+def tiled(network: Callable[..., tuple[Tensor, ...]], device: torch.device, tile: int, *arrays: Array) -> list[Tensor]:
     """Rows are the last axis. Every tile has one size, so that a row meets the same arithmetic in any batch."""
-    rows = arrays[0].shape[-1]
-    tensors = [torch.from_numpy(array).to(device) for array in arrays]
-    results = []
+    rows, tensors = arrays[0].shape[-1], [to_device(array, device) for array in arrays]
+    results: list[Tensor] = []
     for start in range(0, max(rows, 1), tile):
-        padding = (0, max(start + tile - rows, 0))
-        results.append(network(*(torch.constant_pad_nd(t[..., start : start + tile], padding) for t in tensors)))
-    return [torch.cat(parts, -1)[..., :rows].cpu().numpy() for parts in zip(*results)]
+        count = min(tile, rows - start)
+        parts = network(*(torch.constant_pad_nd(t[..., start : start + tile], (0, tile - count)) for t in tensors))
+        results = results or [part.new_empty(*part.shape[:-1], rows) for part in parts]
+        for result, part in zip(results, parts):
+            result[..., start : start + count] = part[..., :count]
+    return results
+
+
+def run_tiled(
+    network: Callable[..., tuple[Tensor, ...]], device: torch.device, tile: int, *arrays: Array
+) -> list[np.ndarray]:
+    return [to_host(result) for result in tiled(network, device, tile, *arrays)]
 
 
 def descend(

@@ -6,6 +6,7 @@ from enum import StrEnum
 import msgspec
 import numpy as np
 
+from dqwatch.models.anywhere import Array, library_of
 from dqwatch.models.columns import Column, Role, State
 from dqwatch.models.frame import Frame
 
@@ -29,16 +30,17 @@ class Node(msgspec.Struct, frozen=True, omit_defaults=True):
         """Hours and weekdays are context for other cells: any of them is a fine time."""
         return self.kind in (Kind.VALUE, Kind.GAP)
 
-    def read(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, frame: Frame) -> tuple[Array, Array]:
         values, states = frame.values[self.column], frame.states[self.column]
+        xp = library_of(values)
         if self.since is not None:
             unanchored = (states == State.OK) & (frame.states[self.since] != State.OK)
-            return (values - frame.values[self.since]).round(3), np.where(unanchored, State.MASKED, states)
+            return (values - frame.values[self.since]).round(decimals=3), xp.where(unanchored, State.MASKED, states)
         if self.kind is Kind.HOUR:
-            return np.floor(values / 3600) - 24 * np.floor(values / _DAY), states
+            return xp.floor(values / 3600) - 24 * xp.floor(values / _DAY), states
         if self.kind is Kind.WEEKDAY:
-            days = np.floor(values / _DAY) + 3
-            return days - 7 * np.floor(days / 7), states
+            days = xp.floor(values / _DAY) + 3
+            return days - 7 * xp.floor(days / 7), states
         return values, states
 
 

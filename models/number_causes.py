@@ -55,8 +55,8 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
             weights[here] += beliefs.of_number(node, candidates[here], rows[here, None])
             unexplained[here] = np.log(_OTHER_PRIOR) + wrong[here]
             mean, spread = beliefs.magnitude(node, rows[here])
-            distance = np.abs(np.log(np.abs(observed[here]) + 1e-300) - mean) / spread
-            outlying[here] = 0 if encoder.columns[column].coded else distance  # store 9000 may just have opened
+            spreads = np.abs(np.log(np.abs(observed[here]) + 1e-300) - mean) / spread
+            outlying[here] = 0 if encoder.columns[column].coded else spreads  # store 9000 may just have opened
     weights[candidates == observed[:, None]] = -np.inf
 
     causes = np.argsort(-weights, axis=1, kind="stable")[:, :_SHORTLIST]
@@ -73,12 +73,15 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
 
     found: Diagnoses = {}
     best = chances[:, :-1].argmax(1)
-    for i in np.argsort(-chances[cell, best], kind="stable").tolist():
-        column, row, chance, partner = int(columns[i]), int(rows[i]), chances[i, best[i]], int(partners[i, best[i]])
+    of_best = (array[cell, best] for array in (chances, partners, candidates, confirmed, refuted, causes))
+    of_cell = columns, rows, observed, suspects.scores[columns, rows], outlying
+    order = np.argsort(-chances[cell, best], kind="stable")
+    for chance, partner, value, proven, disproven, cause, column, row, seen, score, distance in zip(
+        *(array[order].tolist() for array in (*of_best, *of_cell))
+    ):
         if chance < 0.5 or (column, row) in found:
             continue
-        value, proven = float(candidates[i, best[i]]), confirmed[i, best[i]]
-        sure = chance >= SURE and not refuted[i, best[i]] and (proven or suspects.scores[column, row] > _SURELY_WRONG)
+        sure = chance >= SURE and not disproven and (proven or score > _SURELY_WRONG)
         if partner >= 0:
             if (partner, row) not in found:
                 # Two values that are each ordinary where they stand may just be an unusual record.
@@ -87,14 +90,14 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
                 )
                 sure = sure and (proven or (suspects.scores[partner, row] > 0 and not ordinary))
                 found[column, row] = Diagnosis(Reason.SWAPPED, value, bool(sure), partner)
-                found[partner, row] = Diagnosis(Reason.SWAPPED, float(observed[i]), bool(sure), column)
-        elif value == -observed[i]:  # a negative amount may be a refund, unless the row says otherwise
+                found[partner, row] = Diagnosis(Reason.SWAPPED, seen, bool(sure), column)
+        elif value == -seen:  # a negative amount may be a refund, unless the row says otherwise
             found[column, row] = Diagnosis(Reason.SIGN, value, bool(sure and proven))
-        elif _ROUNDED[causes[i, best[i]]]:  # any number is some other in another unit, so chance can confirm this
+        elif _ROUNDED[cause]:  # any number is some other in another unit, so chance can confirm this
             if proven:
                 found[column, row] = Diagnosis(Reason.SCALE, value)
         else:
-            found[column, row] = Diagnosis(Reason.SCALE, value, bool(sure and (proven or outlying[i] > _NO_OUTLIER)))
+            found[column, row] = Diagnosis(Reason.SCALE, value, bool(sure and (proven or distance > _NO_OUTLIER)))
     return found
 
 

@@ -1,6 +1,7 @@
 """The values that a column may hold given the rest of its row, and how much that narrows them down."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 
 import numpy as np
 
@@ -54,9 +55,11 @@ class PredictionSets:
         if encoder.ordered[node]:
             lows, highs = book.bounds[:, FIRST_VALUE_TOKEN:, None]
             ends = np.where(inside, lows, np.inf).min(0).tolist(), np.where(inside, highs, -np.inf).max(0).tolist()
-            return [interval(column, book, low, high) for low, high in zip(*ends)]
+            return [*map(cache(partial(interval, column, book)), *ends)]
         ranked = (np.argsort(-chances, axis=0, kind="stable") + FIRST_VALUE_TOKEN).T
-        return [category_set(column, book, tokens[:count].tolist()) for tokens, count in zip(ranked, inside.sum(0))]
+        counts = inside.sum(0).tolist()
+        sets = (tuple(tokens[:count]) for tokens, count in zip(ranked[:, : max(counts)].tolist(), counts))
+        return [*map(cache(partial(category_set, column, book)), sets)]
 
 
 def describe_sizes(sizes: Iterable[tuple[str, float]], whole: bool) -> list[str]:

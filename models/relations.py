@@ -10,11 +10,12 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from dqwatch.models.anywhere import Array, Constants, Index, as_type, library_of
 from dqwatch.models.calendar import is_part_of
 
 
-def _status(holds: np.ndarray, applies: np.ndarray) -> np.ndarray:
-    return (holds.astype(np.int8) * 2 - 1) * applies
+def _status(holds: Array, gap: Array) -> Array:
+    return (as_type(holds, "int8") * 2 - 1) * library_of(gap).isfinite(gap)
 
 
 class _Relation(msgspec.Struct, frozen=True, tag_field="kind", dict=True):
@@ -25,7 +26,7 @@ class _Relation(msgspec.Struct, frozen=True, tag_field="kind", dict=True):
     def members(self) -> tuple[int, ...]:
         return (self.target, *self.sources)
 
-    def solve(self, values: np.ndarray, member: int) -> np.ndarray:
+    def solve(self, values: Array, member: int) -> Array:
         return np.full(values.shape[1], np.nan)
 
 
@@ -34,18 +35,18 @@ class _Equation(_Relation, frozen=True):
     constant: float
     tolerance: float
 
-    def status(self, values: np.ndarray) -> np.ndarray:
-        gap = np.abs(self.solve(values, self.target) - values[self.target])
-        return _status(gap <= self.tolerance + 1e-12 * np.abs(values[self.target]), np.isfinite(gap))
+    def status(self, values: Array) -> Array:
+        gap = abs(self.solve(values, self.target) - values[self.target])
+        return _status(gap <= self.tolerance + 1e-12 * abs(values[self.target]), gap)
 
 
 class Sum(_Equation, frozen=True, tag="sum"):
     """target = constant + the sum of weight * source"""
 
-    def solve(self, values: np.ndarray, member: int) -> np.ndarray:
+    def solve(self, values: Array, member: int) -> Array:
         weights = {self.target: -1.0, **dict(zip(self.sources, self.weights))}
         own = weights.pop(member)
-        return sum((weight * values[at] for at, weight in weights.items()), np.array(self.constant)) / -own
+        return sum((weight * values[at] for at, weight in weights.items()), self.constant) / -own
 
     def describe(self, names: Sequence[str]) -> str:
         terms = [
@@ -59,14 +60,15 @@ class Sum(_Equation, frozen=True, tag="sum"):
 class Product(_Equation, frozen=True, tag="product"):
     """target = constant * the product of source ** weight, each weight 1 or -1"""
 
-    def solve(self, values: np.ndarray, member: int) -> np.ndarray:
+    def solve(self, values: Array, member: int) -> Array:
         powers = {self.target: -1.0, **dict(zip(self.sources, self.weights))}
-        own, solved = powers.pop(member), np.full(values.shape[1], self.constant)
+        own, xp = powers.pop(member), library_of(values)
+        solved = xp.full_like(values[0], self.constant)
         with np.errstate(all="ignore"):
             for at, power in powers.items():
                 solved = solved * values[at] if power > 0 else solved / values[at]
             solved = solved if own < 0 else 1 / solved
-        return np.where(np.isfinite(solved), solved, np.nan)
+        return xp.where(xp.isfinite(solved), solved, np.nan)
 
     def describe(self, names: Sequence[str]) -> str:
         terms = " ".join(f"{'*' if power > 0 else '/'} {names[at]}" for at, power in zip(self.sources, self.weights))
@@ -76,9 +78,9 @@ class Product(_Equation, frozen=True, tag="product"):
 class Order(_Relation, frozen=True, tag="order"):
     """source <= target"""
 
-    def status(self, values: np.ndarray) -> np.ndarray:
+    def status(self, values: Array) -> Array:
         gap = values[self.target] - values[self.sources[0]]
-        return _status(gap >= 0, np.isfinite(gap))
+        return _status(gap >= 0, gap)
 
     def describe(self, names: Sequence[str]) -> str:
         return f"{names[self.sources[0]]} <= {names[self.target]}"
@@ -91,25 +93,28 @@ class Lookup(_Relation, frozen=True, tag="lookup"):
     results: tuple[float, ...]
 
     @cached_property
-    def _table(self) -> tuple[np.ndarray, np.ndarray]:
-        return joined(np.array(self.keys)), np.array(self.results)
+    def _table(self) -> tuple[list[Index], Index | None, Constants]:
+        """An index of each source, one of their pairs, and the results with NaN for what is not there."""
+        keys = np.array(self.keys, float)
+        sources = [Index(np.unique(own)) for own in keys]
+        pairs = Index(_paired(sources, keys)) if len(keys) > 1 else None
+        return sources, pairs, Constants(results=np.array([*self.results, np.nan]))
 
     @cached_property
     def telling(self) -> bool:
         """Whether it is unlikely to hold by chance."""
         return bool(np.unique(self.results, return_counts=True)[1].max() < 0.3 * len(self.results))
 
-    def solve(self, values: np.ndarray, member: int) -> np.ndarray:
+    def solve(self, values: Array, member: int) -> Array:
         if member != self.target:
             return super().solve(values, member)
-        keys, results = self._table
-        wanted = joined(values[list(self.sources)])
-        at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        return np.where(keys[at] == wanted, results[at], np.nan)
+        (sources, pairs, constants), wanted = self._table, [values[at] for at in self.sources]
+        at = pairs.find(_paired(sources, wanted)) if pairs else sources[0].find(wanted[0])
+        return constants.beside(values).results[at]
 
-    def status(self, values: np.ndarray) -> np.ndarray:
+    def status(self, values: Array) -> Array:
         gap = self.solve(values, self.target) - values[self.target]
-        return _status(gap == 0, np.isfinite(gap))
+        return _status(gap == 0, gap)
 
     def describe(self, names: Sequence[str]) -> str:
         return f"{names[self.target]} follows from {' and '.join(names[at] for at in self.sources)}"
@@ -120,9 +125,9 @@ class DatePart(_Relation, frozen=True, tag="date_part"):
 
     part: str
 
-    def status(self, values: np.ndarray) -> np.ndarray:
+    def status(self, values: Array) -> Array:
         numbers, seconds = values[self.target], values[self.sources[0]]
-        return _status(is_part_of(numbers, seconds, self.part), np.isfinite(numbers + seconds))
+        return _status(is_part_of(numbers, seconds, self.part), numbers + seconds)
 
     def describe(self, names: Sequence[str]) -> str:
         return f"{names[self.target]} is the {self.part} of {names[self.sources[0]]}"
@@ -131,11 +136,11 @@ class DatePart(_Relation, frozen=True, tag="date_part"):
 Relation = Sum | Product | Order | Lookup | DatePart
 
 
-def joined(keys: np.ndarray) -> np.ndarray:
-    """One sortable key from one or two rows of them: NumPy orders complex numbers as pairs."""
-    return keys[0] if len(keys) == 1 else keys[0] + 1j * keys[1]
+def _paired(sources: list[Index], keys: Array) -> Array:
+    return as_type(sources[0].find(keys[0]) * (sources[1].size + 1) + sources[1].find(keys[1]), "float64")
 
 
-def statuses(relations: Sequence[Relation], values: np.ndarray) -> np.ndarray:
+def statuses(relations: Sequence[Relation], values: Array) -> Array:
     """[relation, row]"""
-    return np.array([r.status(values) for r in relations], np.int8).reshape(len(relations), values.shape[1])
+    found = [relation.status(values) for relation in relations]
+    return library_of(values).stack(found) if found else as_type(values[:0], "int8")

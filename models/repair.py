@@ -6,7 +6,7 @@ from dqwatch.models.columns import Role, State
 from dqwatch.models.diagnosis import Diagnoses, Diagnosis, Suspects, with_repairs
 from dqwatch.models.findings import Reason
 from dqwatch.models.number_causes import diagnose_numbers, diagnose_times
-from dqwatch.models.relations import Relation
+from dqwatch.models.relations import statuses
 from dqwatch.models.scoring import BY_RULE, Scorer
 from dqwatch.models.text_causes import diagnose_texts
 
@@ -17,30 +17,24 @@ _STILL_WRONG = 0.0
 def diagnose(suspects: Suspects, scorer: Scorer) -> Diagnoses:
     """Also flags the other half of each swap."""
     found = diagnose_numbers(suspects) | diagnose_times(suspects) | diagnose_texts(suspects)
-    for cell in found:
-        suspects.flagged[cell] = True
-    for column, row in np.argwhere(suspects.flagged).tolist():
-        if (column, row) not in found:
-            found[column, row] = Diagnosis(_symptom(suspects, column, row))
+    explained = np.zeros_like(suspects.flagged)
+    explained[*np.array([*found], int).reshape(-1, 2).T] = True
+    for column, row in np.argwhere(suspects.flagged & ~explained).tolist():
+        found[column, row] = Diagnosis(_symptom(suspects, column, row))
+    suspects.flagged |= explained
     _suggest_values(suspects, scorer, found)
     _verify(suspects, scorer, found)
     return found
 
 
-def broken_relation(suspects: Suspects, column: int, row: int) -> Relation | None:
-    relations = suspects.encoder.relations
-    broken = (relations[at] for at in np.flatnonzero(suspects.statuses[:, row] < 0).tolist())
-    return next((relation for relation in broken if column in relation.members), None)
-
-
 def _symptom(suspects: Suspects, column: int, row: int) -> Reason:
     encoder, value = suspects.encoder, suspects.frame.values[column, row]
     about = encoder.columns[column]
-    if reason := _STATE_REASONS.get(State(suspects.frame.states[column, row])):
+    if reason := _STATE_REASONS.get(suspects.frame.states[column, row]):
         return reason
     if about.low is not None and about.high is not None and not about.low <= value <= about.high:
         return Reason.OUT_OF_RANGE
-    if broken_relation(suspects, column, row):
+    if suspects.breach(column, row):
         return Reason.BROKEN_RELATION
     if about.role is Role.NUMBER:
         knots = encoder.codebooks[encoder.node_of[column]].knots
@@ -54,9 +48,10 @@ def _suggest_values(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> Non
     encoder, frame = suspects.encoder, suspects.frame
     wanted: dict[int, list[int]] = {}
     for (column, row), diagnosis in found.items():
+        if diagnosis.value is not None:
+            continue
         about = encoder.columns[column]
-        guessable = about.role is Role.NUMBER or about.values
-        if diagnosis.value is None and guessable and not _merely_new(suspects, column, row):
+        if (about.role is Role.NUMBER or about.values) and not _merely_new(suspects, column, row):
             wanted.setdefault(column, []).append(row)
     if not wanted:
         return
@@ -85,10 +80,14 @@ def _verify(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> None:
     if not safe:
         return
     changed, places = np.unique([row for _, row in safe], return_inverse=True)
-    scores, statuses = scorer.second_look(with_repairs(suspects.frame, changed, safe))
+    repaired, relations = with_repairs(suspects.frame, changed, safe), suspects.encoder.relations
+    unclear, scores = scorer.second_look(repaired)
     doubtful = scores > _STILL_WRONG
-    for relation, before, after in zip(suspects.encoder.relations, suspects.statuses[:, changed], statuses):
+    for relation, before, after in zip(relations, suspects.statuses[:, changed], statuses(relations, repaired.values)):
         doubtful[list(relation.members)] |= (after < 0) & (before >= 0)
-    for ((column, _), diagnosis), index in zip(safe.items(), places):
-        if doubtful[column, index] or (diagnosis.partner is not None and doubtful[diagnosis.partner, index]):
-            diagnosis.safe = False
+    clear = np.asarray(~doubtful.any(0))
+    clear[unclear] = False
+    for ((column, _), diagnosis), index, clears in zip(safe.items(), places.tolist(), clear[places].tolist()):
+        involved = (column,) if diagnosis.partner is None else (column, diagnosis.partner)
+        diagnosis.clears = clears
+        diagnosis.safe = clears or not any(doubtful[at, index] for at in involved)

@@ -15,7 +15,7 @@ from dqwatch.models.frame import Frame
 _ROUNDS = 5
 
 
-@dataclass
+@dataclass(slots=True)
 class Case:
     finding: Finding
     diagnosis: Diagnosis
@@ -38,8 +38,9 @@ def settle(columns: Sequence[Column], frame: Frame, examine: Examine, policy: li
 
 def _allowed(policy: list[RepairMode], column: int, diagnosis: Diagnosis) -> bool:
     """A swap needs the consent of both its columns."""
-    involved = (at for at in (column, diagnosis.partner) if at is not None)
-    return diagnosis.value is not None and all(policy[at].allows(diagnosis.safe) for at in involved)
+    partner, safe = diagnosis.partner, diagnosis.safe
+    consents = policy[column].allows(safe) and (partner is None or policy[partner].allows(safe))
+    return consents and diagnosis.value is not None
 
 
 def _examine_repaired(frame: Frame, repairs: Cases, examine: Examine) -> Cases:
@@ -54,8 +55,13 @@ def _settle_safe_repairs(cases: Cases, frame: Frame, examine: Examine) -> None:
     def safe(own: dict[int, Case]) -> dict[int, Case]:
         return {column: case for column, case in own.items() if case.diagnosis.safe}
 
-    made = {row: repairs for row, own in cases.items() if (repairs := safe(own))}
-    restless = []
+    made, restless = {}, []
+    for row, own in cases.items():
+        if repairs := safe(own):
+            if next(iter(repairs.values())).diagnosis.clears:
+                cases[row] = repairs
+            else:
+                made[row] = repairs
     for _ in range(_ROUNDS):
         later = _examine_repaired(frame, made, examine)
         for row in [*made]:

@@ -101,13 +101,14 @@ class Speller:
 
     def matches(self, texts: list[str]) -> list[list[Match]]:
         """For each text, the few known values that it may have been meant as, best first. Never itself."""
-        found: list[list[Match]] = []
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            some = texts[start : start + _TEXTS_AT_ONCE]
+        found: dict[str, list[Match]] = {}
+        distinct = [*dict.fromkeys(texts)]
+        for start in range(0, len(distinct), _TEXTS_AT_ONCE):
+            some = distinct[start : start + _TEXTS_AT_ONCE]
             cut = [text[:_LONGEST_COMPARED] for text in some]
             distances = process.cdist(cut, self.compared, scorer=OSA.distance, score_cutoff=16, dtype=np.uint8)
-            found += map(self._matches, some, distances)
-        return found
+            found |= zip(some, map(self._matches, some, distances))
+        return [found[text] for text in texts]
 
     def _matches(self, text: str, distances: np.ndarray) -> list[Match]:
         same = [code for code in self._folded.get(_fold(text), ()) if self.values[code] != text]

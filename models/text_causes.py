@@ -31,7 +31,7 @@ def diagnose_texts(suspects: Suspects) -> Diagnoses:
         rows = np.flatnonzero(suspects.flagged[at] & (states != State.OK) & (states != State.NULL)).tolist()
         texts = [suspects.text(at, row) or "" for row in rows]
         if column.role is Role.CATEGORY and rows:
-            solved = suspects.solved(at)
+            solved = suspects.solved(at).tolist()
             for row, text, matches in zip(rows, texts, suspects.framer.spellers[at].matches(texts)):
                 if (at, row) not in found:
                     swap = _swap(suspects, at, row, text, found)
@@ -95,6 +95,8 @@ def _misspelling(suspects: Suspects, at: int, row: int, text: str, matches: list
         if text.strip().lower() in NULL_WORDS and not column.required:
             return Diagnosis(Reason.FORMAT, np.nan, safe=text.strip().upper() not in ("NA", "NAN", "NONE", "NIL"))
         return Diagnosis(reason)
+    if len(matches) == 1 and matches[0].evident:
+        return Diagnosis(Reason.FORMAT if matches[0].slip is Slip.FORMAT else Reason.TYPO, matches[0].code, safe=True)
     weights = [
         _SLIP_PRIORS[match.slip] + suspects.beliefs.of_category(node, match.code, row) + 8 * (match.code == solved)
         for match in matches

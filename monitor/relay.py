@@ -19,7 +19,19 @@ from dqwatch.monitor.windows import Source
 Headers = list[tuple[str, bytes]]
 
 
-@dataclass
+class _Described(msgspec.Struct, gc=False):
+    column: str
+    reason: str
+    explanation: str
+    observed: object
+    suggested: str | None
+    p_value: float
+    applied: bool
+    expected: str | None
+    expected_size: float | None
+
+
+@dataclass(slots=True)
 class Rewrite:
     value: bytes
     headers: Headers  # to add to the message's own
@@ -96,17 +108,17 @@ class Relay:
         if quarantined:
             _cancel(findings)
         described = [
-            {
-                "column": finding.column,
-                "reason": finding.reason,
-                "explanation": finding.explanation,
-                "observed": record.observed(finding.column),
-                "suggested": finding.suggested,
-                "p_value": finding.p_value,
-                "applied": finding.applied,
-                "expected": finding.expected,
-                "expected_size": finding.expected_size,
-            }
+            _Described(
+                finding.column,
+                finding.reason,
+                finding.explanation,
+                record.observed(finding.column),
+                finding.suggested,
+                finding.p_value,
+                finding.applied,
+                finding.expected,
+                finding.expected_size,
+            )
             for finding in findings
         ]
         status = Status.REPAIRED if any(finding.applied for finding in findings) else Status.FLAGGED

@@ -27,7 +27,7 @@ def imputation(
     guess = round(guess, column.decimals) + 0.0 if column.numeric else min(max(round(guess), 0), len(column.values) - 1)
     value = value_of(column, guess) if column.numeric or column.values else None
     value = None if guess == frame.values[at, row] else value
-    reason = _REASONS.get(State(frame.states[at, row]), Reason.NEW_VALUE)
+    reason = _REASONS.get(frame.states[at, row], Reason.NEW_VALUE)
     explanation = f"{column.name} {'(null)' if observed is None else observed[:60]} {why}"
     return Finding(row, column.name, reason, explanation, observed, text_of(value), 1.0, False, value=value)
 

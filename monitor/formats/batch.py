@@ -90,10 +90,11 @@ class Batch:
 
 def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
     """Whichever type the values' neighbours lead to, the model reads each of them the same."""
+    present = kinds - {type(None)}
     for allowed, arrow_type in _ARROW_TYPES:
-        if kinds - {type(None)} <= allowed:
+        if present <= allowed:
             try:
-                return pa.array(values, arrow_type)
+                return pa.array(values, arrow_type, from_pandas=False)
             except (pa.ArrowInvalid, OverflowError, UnicodeError):
                 break
     return pa.array(map(text_of, values), pa.string(), size=len(values))

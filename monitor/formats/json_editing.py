@@ -23,13 +23,29 @@ class JsonRecord:
 
     def __init__(self, body: bytes, root: Root, leaves: Container[str]) -> None:
         self.text = body.decode()
+        self._root, self._leaves = root, leaves
         self._spans: dict[str, tuple[int, int]] = {}
         self._ends: dict[str, int] = {}  # by prefix, where a field could be added to an object that has some
-        start = self.text.index("{")
-        for key in root:
-            self._scan(start, "", None)
-            start, self._spans, self._ends = self._spans[key][0], {}, {}
-        self._scan(start, "", leaves)
+        self._scanned = False
+        self._flat = not root and b"\\" not in body and body.count(b"{") == 1
+
+    def _span(self, path: str) -> tuple[int, int] | None:
+        if path not in self._spans and not self._scanned and not self._find(path):
+            start, self._scanned = self.text.index("{"), True
+            for key in self._root:
+                self._scan(start, "", None)
+                start, self._spans, self._ends = self._spans[key][0], {}, {}
+            self._scan(start, "", self._leaves)
+        return self._spans.get(path)
+
+    def _find(self, name: str) -> bool:
+        """Without a scan, where a name in quotes that occurs once before a colon can only be that field."""
+        if not (self._flat and name.isidentifier() and self.text.count(quoted := f'"{name}"') == 1):
+            return False
+        member = _MEMBER.match(self.text, self.text.index(quoted))
+        if scalar := member and _SCALAR.match(self.text, member.end()):
+            self._spans[name] = scalar.span()
+        return bool(scalar)
 
     def _scan(self, at: int, prefix: str, leaves: Container[str] | None) -> int:
         """Without `leaves`, it enters no inner object."""
@@ -47,7 +63,7 @@ class JsonRecord:
         return text.index("}", at) + 1
 
     def token(self, path: str) -> str | None:
-        span = self._spans.get(path)
+        span = self._span(path)
         return self.text[span[0] : span[1]] if span else None
 
     def observed(self, path: str) -> msgspec.Raw | str | None:
@@ -63,7 +79,7 @@ class JsonRecord:
         """Makes the repairs marked `applied`, and withdraws those that have no place in this record."""
         for finding in findings:
             parent, dot, _ = finding.column.rpartition(".")
-            if finding.applied and finding.column not in self._spans and parent + dot not in self._ends:
+            if finding.applied and not self._span(finding.column) and parent + dot not in self._ends:
                 withdraw(findings, finding)
         edits = [self._edit(finding, columns[finding.column]) for finding in findings if finding.applied]
         pieces, done = [], 0
@@ -74,7 +90,7 @@ class JsonRecord:
 
     def _edit(self, finding: Finding, column: Column) -> tuple[int, int, str]:
         new = self._token_for(finding, column)
-        if span := self._spans.get(finding.column):
+        if span := self._span(finding.column):
             return *span, new
         parent, dot, key = finding.column.rpartition(".")
         end = self._ends[parent + dot]

@@ -24,6 +24,7 @@ from dqwatch.monitor.formats.batch import (
 from dqwatch.monitor.formats.codec import Codec, Editable
 from dqwatch.monitor.formats.envelopes import unwrap, withheld
 from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.formats.json_shortcut import JsonShortcut
 
 _MAX_NEW_FIELDS = 200  # tracked in one batch
 _LONGEST_NAME = 200
@@ -58,11 +59,13 @@ class RecordReader:
         self._known, self._required = set(self.names), required_names(columns)
         self._outermost = {name.partition(".")[0] for name in self.names}
         self._pick = itemgetter(*self.names, self.names[0])  # a tuple, even of one column
+        self._shortcut = JsonShortcut.of(columns) if codec is JSON else None
 
     def read(self, bodies: Sequence[bytes | None]) -> Batch:
-        batch, rows = Batch(pa.table({})), []
+        batch = Batch(pa.table({}))
+        rows: list[tuple[Any, ...]] = []
         known, pick, codec = self._known, self._pick, self.codec
-        for at, body in enumerate(bodies):
+        for at, body in self._shortcut.read(bodies, rows) if self._shortcut else enumerate(bodies):
             try:
                 record = None if body is None else _decoded(codec, body)
                 if record is not None and record.keys() == known:

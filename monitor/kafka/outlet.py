@@ -1,8 +1,9 @@
 """Judge a batch of messages, and publish all that comes of it: records, events and state."""
 
 import time
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, cast
 
 import msgspec
 from confluent_kafka import Message
@@ -11,7 +12,7 @@ from dqwatch.monitor.incidents.events import Event, Gap
 from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.ledger import Entry, Leader, gap_entry, window_entry
 from dqwatch.monitor.kafka.progress import source_of
-from dqwatch.monitor.kafka.publisher import Commit, Publisher
+from dqwatch.monitor.kafka.publisher import NOW, Commit, Outgoing, Publisher
 from dqwatch.monitor.kafka.topics import prepare
 from dqwatch.monitor.relay import Relayed
 
@@ -44,8 +45,9 @@ class Outlet:
         self, messages: Sequence[Message], commit: Commit | None, gaps: Sequence[Gap] = (), closing: bool = False
     ) -> None:
         watch, group, now = self._watch, self.job.group, time.time()
+        values = [*map(Message.value, messages)]
         step = watch.step(
-            [message.value() for message in messages],
+            values,
             lambda at: source_of(messages[at]),
             lambda at: self.layout.size_limit - _overhead(messages[at]),
             now,
@@ -57,25 +59,26 @@ class Outlet:
         entries += [gap_entry(group, gap) for gap in gaps]
         if messages or entries or (commit and commit.moved):
             with watch.metrics.timing("publish"):
-                self._publisher.publish(lambda: self._write(messages, step.relayed, events, entries), commit)
+                records = self._records(messages, values, step.relayed) if step.relayed else ()
+                self._publisher.publish(chain(records, self._news(events, entries)), commit)
         watch.metrics.lost.inc(sum(gap.missing for gap in gaps))
         watch.count(step, events, now)
 
-    def _write(
-        self, messages: Sequence[Message], relayed: Relayed | None, events: list[Event], entries: list[Entry]
-    ) -> None:
-        topics, send = self.job.topics, self._publisher.send
-        if relayed and not self.job.observe_only:
-            for at, message in enumerate(messages):
-                topic, value, headers = topics.repaired, message.value(), message.headers()
-                if rewrite := relayed.rewrites.get(at):
-                    topic = topics.quarantine if rewrite.quarantined else topic
-                    value, headers = rewrite.value, [*(headers or ()), *rewrite.headers]
-                send(topic, value, message.key(), message.partition(), message.timestamp()[1], headers)
-        for event in events:
-            send(topics.alerts, msgspec.json.encode(event), event.incident.encode(), 0)
-        for key, state in entries:
-            send(topics.state, state, key, 0)
+    def _records(self, messages: Sequence[Message], values: list[Any], relayed: Relayed) -> Iterable[Outgoing]:
+        if self.job.observe_only:
+            return ()
+        topics, headers = [self.job.topics.repaired] * len(messages), [*map(Message.headers, messages)]
+        for at, rewrite in relayed.rewrites.items():
+            values[at], headers[at] = rewrite.value, [*headers_of(messages[at]), *rewrite.headers]
+            if rewrite.quarantined:
+                topics[at] = self.job.topics.quarantine
+        keys, partitions, times = (map(part, messages) for part in (Message.key, Message.partition, Message.timestamp))
+        return zip(topics, values, keys, partitions, times, headers)
+
+    def _news(self, events: list[Event], entries: list[Entry]) -> Iterator[Outgoing]:
+        topics = self.job.topics
+        yield from ((topics.alerts, msgspec.json.encode(one), one.incident.encode(), 0, NOW, None) for one in events)
+        yield from ((topics.state, state, key, 0, NOW, None) for key, state in entries)
 
 
 def headers_of(message: Message) -> list[tuple[str, bytes | None]]:

@@ -33,8 +33,9 @@ class Progress:
         The `ends` of partitions count as progress too. Else a transaction's marker, or a partition that was
         never written to, would look like a gap once retention has passed it.
         """
-        firsts = {p: source_of(m).offset for p, m in {m.partition(): m for m in reversed(messages)}.items()}
-        lasts = {p: source_of(m).offset + 1 for p, m in {m.partition(): m for m in messages}.items()}
+        partitions = [*map(Message.partition, messages)]
+        firsts = {p: source_of(m).offset for p, m in dict(zip(partitions[::-1], messages[::-1])).items()}
+        lasts = {p: source_of(m).offset + 1 for p, m in dict(zip(partitions, messages)).items()}
         touched = [partition for partition in {*lasts, *ends} if partition is not None]
         before, gaps = self._committed([p for p in touched if p not in self._next]) | self._next, []
         for partition in touched:

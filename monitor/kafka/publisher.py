@@ -1,6 +1,7 @@
 """Write a batch's outputs and commit its offsets, in the order that the delivery guarantee needs."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -9,6 +10,11 @@ from dqwatch.monitor.kafka.cluster import Cluster, error_of
 
 TRANSACTION_SECONDS = 15
 _COMMIT_ATTEMPTS = 3
+
+
+# Topic, value, key, partition, timestamp as a message gives it, and headers
+Outgoing = tuple[str, Any, Any, Any, tuple[int, int], Any]
+NOW = 0, 0
 
 
 class Commit(NamedTuple):
@@ -41,27 +47,25 @@ class Publisher:
         if error is not None and self._failure is None:
             self._failure = KafkaError(error.code(), f"cannot write to {message.topic()!r}: {error.str()}")
 
-    def send(
-        self, topic: str, value: bytes | None, key: bytes | None, partition: Any, time: int = 0, headers: Any = None
-    ) -> None:
+    def send(self, messages: Iterable[Outgoing]) -> None:
         """Waits where the producer's queue is full."""
-        while True:
-            try:
-                return self._producer.produce(topic, value, key, partition, None, None, time, headers)
-            except BufferError:
-                self._producer.poll(0.05)
+        produce: Any = self._producer.produce
+        for topic, value, key, partition, (_, timestamp), headers in messages:
+            while True:
+                try:
+                    produce(topic, value, key, partition, None, None, timestamp, headers)
+                    break
+                except BufferError:
+                    self._producer.poll(0.05)
 
-    def publish(self, write: Callable[[], None], commit: Commit | None) -> None:
-        """`write` sends the outputs. After a KafkaException this publisher is spent."""
+    def publish(self, messages: Iterable[Outgoing], commit: Commit | None) -> None:
+        """After a KafkaException this publisher is spent."""
         producer = self._producer
         try:
             if self._transactional:
                 producer.begin_transaction()
-            write()
-            if producer.flush(TRANSACTION_SECONDS + 5):
-                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker did not confirm the outputs"))
-            if self._failure:
-                raise KafkaException(self._failure)
+            self.send(messages)
+            self._flush()
             if self._transactional:
                 assert commit
                 # The group's metadata lets the broker refuse an instance that has lost its partitions.
@@ -73,6 +77,14 @@ class Publisher:
         except KafkaException as exception:
             self._abandon()
             raise KafkaException(self._failure or error_of(exception)) from exception
+
+    def _flush(self) -> None:
+        deadline = time.monotonic() + TRANSACTION_SECONDS + 5
+        while self._producer.flush(0.5) and not self._failure:
+            if time.monotonic() > deadline:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker did not confirm the outputs"))
+        if self._failure:
+            raise KafkaException(self._failure)
 
     def _commit(self) -> None:
         for attempts_left in reversed(range(_COMMIT_ATTEMPTS)):

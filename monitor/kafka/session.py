@@ -3,6 +3,8 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
+from itertools import filterfalse, islice
 from threading import Event as Signal
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -14,6 +16,7 @@ from dqwatch.monitor.kafka.progress import Progress, source_of
 from dqwatch.monitor.kafka.publisher import Commit
 
 _HOLD_SECONDS = 0.05
+_POLLS_AT_ONCE = 128
 _CONSUMER_DEFAULTS = {
     "auto.offset.reset": "earliest",
     "session.timeout.ms": 15_000,
@@ -35,8 +38,6 @@ class Session:
         self._consumer = self.job.cluster.client(Consumer, _CONSUMER_DEFAULTS, fixed)
         self._progress = Progress(self._consumer, self.job.topics.source)
         self._pending: list[Message] = []
-        self._pending_size = 0
-        self._ends: dict[int, int] = {}  # of the partitions that were read to their end
         self._owned: set[int] = set()
         self._failure: BaseException | None = None
 
@@ -90,38 +91,37 @@ class Session:
         raise KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST, "the group has taken this instance's partitions"))
 
     def _collect(self) -> None:
-        """One message at a time: a batched read could return records of partitions revoked while it ran."""
-        poll, deadline = self._consumer.poll, None
-        pending, most_records, most_size = self._pending, self._pace.records, self._pace.size
-        while len(pending) < most_records and self._pending_size < most_size:
-            message = poll(0)
-            if message is None:
+        """One message at a time, each pending at once: a batched read could hold some of a partition that is gone."""
+        poll, pending, pace, size = self._consumer.poll, self._pending, self._pace, 0
+        deadline = None
+        while len(pending) < pace.records and size < pace.size and self._failure is None:
+            before = len(pending)
+            pending.extend(islice(iter(partial(poll, 0), None), min(pace.records - before, _POLLS_AT_ONCE)))
+            if len(pending) == before and self._failure is None:
                 wait = _HOLD_SECONDS if deadline is None else deadline - time.monotonic()
-                message = poll(wait) if wait > 0 and self._failure is None else None
-            if self._failure:
-                raise self._failure
-            if message is None:
-                return
-            if error := message.error():
-                if error.code() != KafkaError._PARTITION_EOF:
-                    raise KafkaException(error)
-                end = source_of(message)
-                self._ends[end.partition] = end.offset
-            else:
+                if wait <= 0 or (message := poll(wait)) is None:
+                    break
                 pending.append(message)
-                self._pending_size += len(message)
-            if deadline is None:
-                deadline = time.monotonic() + _HOLD_SECONDS
-            elif not len(pending) % 256 and time.monotonic() > deadline:
-                return
+            size += sum(map(len, pending[before:]))
+            deadline = deadline or time.monotonic() + _HOLD_SECONDS
+            if time.monotonic() > deadline:
+                break
+        if self._failure:
+            raise self._failure
 
     def _commit(self, closing: bool = False) -> None:
-        messages, size, ends, began = [*self._pending], self._pending_size, self._ends, time.monotonic()
+        errors, began = [*filter(Message.error, self._pending)], time.monotonic()
+        messages = [*filterfalse(Message.error, self._pending)] if errors else [*self._pending]
         self._pending.clear()
-        self._pending_size, self._ends = 0, {}
+        ends = {}  # of the partitions that were read to their end
+        for message in errors:
+            if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                raise KafkaException(error)
+            end = source_of(message)
+            ends[end.partition] = end.offset
         moved, gaps = self._progress.advance(messages, ends)
         # Only a transaction with offsets is refused to an instance that has lost its partitions.
         if offsets := self._progress.offsets():
             self._outlet.pass_on(messages, Commit(self._consumer, offsets, moved), gaps, closing)
-        self._pace.took(len(messages), size, time.monotonic() - began)
+        self._pace.took(len(messages), sum(map(len, messages)), time.monotonic() - began)
         self.job.watch.metrics.lag.set(self._progress.lag())

@@ -45,7 +45,9 @@ def test_slow_scoring_keeps_its_place_in_the_group(kafka, model, good_orders):
 
 def test_output_too_slow_for_a_transaction_gets_smaller_batches(kafka, model, good_orders, monkeypatch):
     send = Publisher.send
-    monkeypatch.setattr(Publisher, "send", lambda *message: (time.sleep(0.005), send(*message)))
+    monkeypatch.setattr(
+        Publisher, "send", lambda self, messages: send(self, (time.sleep(0.005) or m for m in messages))
+    )
     topic, watch = kafka.new_topic(), Watch(model, "orders", Settings())
     kafka.send(topic, keyed(map(encode, good_orders[:1100])))
     with watching(

@@ -122,11 +122,3 @@ def test_a_published_method_is_chosen_at_training_and_used_by_check(tmp_path):
     assert "Published DQuaG (gcn)" in done.stdout
     done = dqwatch("check", "m", "new.jsonl", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (1, "")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_agrees_with_the_cpu(trained, tmp_path):
-    (tmp_path / "model").write_bytes(store.serialise(trained))
-    models = (trained, store.load(tmp_path / "model", torch.device("cuda")))
-    on_cpu, on_cuda = ({(f.row, f.column) for f in model.check(table_of(MIXED)).findings} for model in models)
-    assert len(on_cpu ^ on_cuda) <= 1

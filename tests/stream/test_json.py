@@ -2,12 +2,17 @@ import json
 from datetime import datetime, timedelta, timezone
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dqwatch.models.cells import as_times
 from dqwatch.models.findings import RepairMode, RepairPolicy
 from dqwatch.monitor.demo.orders import in_cents, mistyped
+from dqwatch.monitor.formats.json_records import JSON, JsonCodec
+from dqwatch.monitor.formats.records import RecordReader, flatten
 from tests.helpers import encode, relay
 
 json_values = st.recursive(
@@ -126,3 +131,29 @@ def test_on_request_records_that_stay_wrong_go_to_quarantine_as_they_came(model,
     bodies = [encode(in_cents(good_orders[0]) | extra) for extra in ({}, {"product": "sofa"})]
     rewrites = relay(model, bodies, quarantine_flagged=True).rewrites
     assert [(r.quarantined, r.value) for r in rewrites.values()] == [(False, encode(good_orders[0])), (True, bodies[1])]
+
+
+@given(data=st.data())
+def test_the_shortcuts_read_and_edit_as_the_long_way_does(model, good_orders, data):
+    flat = flatten(good_orders[0])
+    record = data.draw(st.sampled_from([good_orders[0], flat]))
+    record = record | data.draw(
+        st.dictionaries(st.sampled_from([*record, "x"]), json_values | st.just("total"), max_size=3)
+    )
+    body = encode({key: value for key, value in record.items() if key != data.draw(st.sampled_from(["", *record]))})
+    quick, slow = RecordReader(model.columns), RecordReader(model.columns, JsonCodec())
+    assert repr(quick.read([body, None])) == repr(slow.read([body, None]))
+    escaped = JSON.open(body[:-1] + b', "\\n": 0}', (), model.names)
+    assert all(JSON.open(body, (), model.names).token(name) == escaped.token(name) for name in model.names)
+
+
+@given(
+    st.from_regex(
+        r"\d{4}-[01]\d-[0-3]\d([T ][0-2]\d(:[0-6]\d(:[0-6]\d(\.\d{1,7})?)?)?(Z|[+-][0-2]\d(:?[0-6]\d)?)?)?",
+        fullmatch=True,
+        alphabet=st.characters(codec="ascii"),
+    )
+)
+@settings(max_examples=1000)
+def test_a_time_reads_the_same_beside_any_neighbour(text):
+    np.testing.assert_array_equal(as_times(pa.array([text])), as_times(pa.array([text, "?"]))[:1])

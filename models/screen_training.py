@@ -1,0 +1,60 @@
+"""Teach the screen, and set its bar so that it hides almost nothing from the networks behind it."""
+
+from collections.abc import Iterator
+from itertools import cycle, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dqwatch.models.fitting import BATCH, Course
+from dqwatch.models.networks import descend, run_tiled
+from dqwatch.models.planting import Planter
+from dqwatch.models.scoring import BY_RULE, LEAST_THRESHOLD, Scorer
+from dqwatch.models.screen import Screen
+
+_MOST_LESSON_CELLS = 2_500_000
+_PASSES = 6
+_TRIAL_CELLS = 300_000
+_MOST_HIDDEN = 0.001  # of the planted errors that the networks would flag
+_LEAST_PASSED = 0.04  # of clean rows: a margin for kinds of error that were not planted
+_MOST_PASSED = 0.6
+
+
+def fit_screen(scorer: Scorer, course: Course, steps: int, rng: np.random.Generator) -> Screen | None:
+    """None where it would let so much through that it saves no time."""
+    encoder, device = course.encoder, course.device
+    screen, planter = Screen(encoder.sizes).to(device), Planter(encoder.columns, encoder.nodes, course.clean, rng)
+
+    def lessons() -> Iterator[tuple[Tensor, ...]]:
+        for rows in course.draws(rng):
+            encoded = encoder.encode(planter.plant(rows, 0.6)[0], trained_on=True)
+            odds = scorer.dquag_odds(encoded)[1]
+            yield from zip(*map(course.batches, (encoded.tokens, encoded.features, odds)))
+
+    def losses() -> Iterator[Tensor]:
+        count = min(steps // _PASSES, _MOST_LESSON_CELLS // len(encoder.nodes) // BATCH)
+        miss_weight = torch.tensor(4.0, device=device)
+        for tokens, features, odds in cycle(islice(lessons(), count)):
+            yield functional.binary_cross_entropy_with_logits(
+                screen(tokens, features)[0], odds.sigmoid(), pos_weight=miss_weight
+            )
+
+    optimiser = torch.optim.AdamW(screen.parameters(), weight_decay=0.05, fused=True)
+    descend(optimiser, losses(), steps, 0.02, course.advance)
+
+    size = min(max(_TRIAL_CELLS // len(encoder.nodes), 4000), 8 * steps)
+    rows = rng.integers(len(course.clean), size=size)
+    spoilt, wrong = planter.plant(rows, 1.0)
+    verdicts = np.concatenate([scorer.score(part, True).rows for part in spoilt.batches(scorer.rows_at_once)])
+    found = np.flatnonzero(wrong.any(0) & (verdicts > LEAST_THRESHOLD) & (verdicts < BY_RULE))
+    if not len(found):
+        return None
+    of_found, of_clean = (
+        run_tiled(screen, device, BATCH, encoded.tokens, encoded.features)[0]
+        for encoded in (encoder.encode(frame, True) for frame in (spoilt.take(found), course.clean.take(rows)))
+    )
+    bar = min(np.quantile(of_found, _MOST_HIDDEN), np.quantile(of_clean, 1 - _LEAST_PASSED))
+    screen.bar.fill_(float(bar))
+    return screen if np.mean(of_clean > bar) <= _MOST_PASSED else None
