@@ -16,12 +16,8 @@ def gpu(bench):
         print("skipped: there is no CUDA device")
         return
     print(torch.cuda.get_device_name())
-    yield from figures(bench, torch.device("cuda"))
-
-
-def figures(bench, device):
     clean, began = deliveries(20_000, seed=0), time.monotonic()
-    model = training.train(clean, profile_columns(clean, {}), device=device)
+    model = training.train(clean, profile_columns(clean, {}), device=torch.device("cuda"))
     yield Figure("train, 20,000 rows: seconds", time.monotonic() - began)
     store.save(model, bench.folder / "gpu.dqw")
 

@@ -75,16 +75,20 @@ def load(path: Path, device: torch.device = _CPU) -> Model:
     if not path.is_file():
         raise InputError(f"there is no model file at {path}")
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = msgspec.json.decode((file.metadata() or {}).get("dqwatch", ""), type=_Header)
-            if header.format > FORMAT:
-                raise InputError(f"{path} has model format {header.format}, and this dqwatch reads up to {FORMAT}")
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        # Read, not mapped: a mapped file that is overwritten meanwhile kills the process.
+        with path.open("rb") as file:
+            start = file.read(9)
+            content = start + file.read() if start.endswith(b"{") else start
+        arrays, length = safetensors.numpy.load(content), int.from_bytes(content[:8], "little")
+        metadata = msgspec.json.decode(content[8 : 8 + length]).get("__metadata__") or {}
+        header = msgspec.json.decode(metadata.get("dqwatch", ""), type=_Header)
+        if header.format > FORMAT:
+            raise InputError(f"{path} has model format {header.format}, and this dqwatch reads up to {FORMAT}")
         if _checksum(bytes(header.model), arrays) != header.sha256:
             raise InputError(f"{path} is damaged: its checksum does not match")
         model = _assemble(msgspec.json.decode(header.model, type=_Description), arrays, device)
         return replace(model, id=header.sha256[:_ID_LENGTH])
-    except (safetensors.SafetensorError, msgspec.DecodeError, UnicodeError) as error:
+    except (safetensors.SafetensorError, msgspec.DecodeError, UnicodeError, KeyError) as error:
         raise InputError(f"{path} is damaged or is no dqwatch model ({error})") from error
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import faust
+import torch
 from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaException, Message
 from mode import CrashingSupervisor
 
@@ -88,7 +89,9 @@ class _Worker:
 
     def __init__(self, app: faust.App, job: Job) -> None:
         self.health, self._app, self._job = Health(), app, job
-        self._thread, self._recovery = ThreadPoolExecutor(1), Recovery(job.watch.metrics)
+        # The matrices are small: more threads only spin.
+        self._thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,))
+        self._recovery = Recovery(job.watch.metrics)
         self._outlet: Outlet | None = None
         self._next: dict[int, int] = {}
 

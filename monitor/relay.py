@@ -1,6 +1,7 @@
 """Decide what becomes of each message of a stream. No I/O and no clock."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ import msgspec
 from dqwatch.models.columns import Column, Role
 from dqwatch.models.findings import Finding
 from dqwatch.models.model import Model
+from dqwatch.monitor.formats.batch import Cause
 from dqwatch.monitor.formats.codec import Codec, Editable
 from dqwatch.monitor.formats.json_records import JSON
 from dqwatch.monitor.formats.records import RecordReader
@@ -17,6 +19,17 @@ from dqwatch.monitor.verdicts import Status, Verdicts, judge
 from dqwatch.monitor.windows import Source
 
 Headers = list[tuple[str, bytes]]
+
+
+@dataclass
+class Arrivals:
+    """A batch of messages. What only a few of them need is asked for by their place."""
+
+    values: Sequence[bytes | None]
+    source: Callable[[int], Source] = lambda at: Source(0, at)
+    room: Callable[[int], int] = lambda at: sys.maxsize  # the bytes that its value and added headers may take
+    produced_at: Callable[[int], float] = lambda at: 0.0
+    bad_headers: Collection[int] = ()
 
 
 class _Described(msgspec.Struct, gc=False):
@@ -61,31 +74,26 @@ class Relay:
         segment = {settings.segment: Column(settings.segment, Role.IGNORE)} if settings.segment else {}
         self._reader = RecordReader([*(segment | self._columns).values()], codec)
 
-    def judge(self, values: Sequence[bytes | None]) -> Verdicts:
+    def judge(self, values: Sequence[bytes | None], bad_headers: Collection[int] = ()) -> Verdicts:
         with self._timing("decode"):
-            batch = self._reader.read(values)
+            readable = (
+                [b"{" if at in bad_headers else body for at, body in enumerate(values)] if bad_headers else values
+            )
+            batch = self._reader.read(readable)
+            batch.unreadable |= {batch.places().index(at): Cause.BAD_HEADER for at in bad_headers}
         with self._timing("score"):
             return judge(self.model, batch, self.repair)
 
-    def relay(
-        self, values: Sequence[bytes | None], source: Callable[[int], Source], room: Callable[[int], int]
-    ) -> Relayed:
-        """`room` gives the bytes that a message's value and added headers may take."""
-        verdicts = self.judge(values)
+    def relay(self, arrivals: Arrivals) -> Relayed:
+        verdicts = self.judge(arrivals.values, arrivals.bad_headers)
         with self._timing("encode"):
-            return self._rewritten(verdicts, values, source, room)
+            return self._rewritten(verdicts, arrivals)
 
-    def _rewritten(
-        self,
-        verdicts: Verdicts,
-        values: Sequence[bytes | None],
-        source: Callable[[int], Source],
-        room: Callable[[int], int],
-    ) -> Relayed:
+    def _rewritten(self, verdicts: Verdicts, arrivals: Arrivals) -> Relayed:
         relayed, named = Relayed(verdicts, verdicts.batch.places()), ("dq-model", self.model.id.encode())
         for position in verdicts.errors():
             at, findings = relayed.judged[position], verdicts.findings.get(position, [])
-            body = values[at] or b""
+            body = arrivals.values[at] or b""
             if cause := verdicts.batch.unreadable.get(position):
                 headers = [("dq-status", Status.UNREADABLE.encode()), ("dq-reason", cause.encode())]
                 rewrite = Rewrite(body, headers, quarantined=True)
@@ -93,9 +101,11 @@ class Relay:
                 rewrite = self._with_findings(body, self._reader.open(body, verdicts.batch, position), findings)
             rewrite.headers.append(named)
             if rewrite.quarantined:
-                origin = {"topic": self.topic, **msgspec.structs.asdict(source(at))}
+                origin = {"topic": self.topic, **msgspec.structs.asdict(arrivals.source(at))}
                 rewrite.headers.append(("dq-source", msgspec.json.encode(origin)))
-            if len(rewrite.value) + sum(len(name) + len(value) + 10 for name, value in rewrite.headers) > room(at):
+            if len(rewrite.value) + sum(len(name) + len(value) + 10 for name, value in rewrite.headers) > arrivals.room(
+                at
+            ):
                 # A repair must not go out without the header that can undo it.
                 _cancel(findings)
                 rewrite = Rewrite(body, [], rewrite.quarantined or self.quarantine_flagged)

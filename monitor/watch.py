@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -14,10 +14,10 @@ from dqwatch.monitor.incidents.events import Event
 from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.metrics import Metrics
 from dqwatch.monitor.model_file import ModelFile
-from dqwatch.monitor.relay import Relay, Relayed
+from dqwatch.monitor.relay import Arrivals, Relay, Relayed
 from dqwatch.monitor.segments import Segments
 from dqwatch.monitor.settings import Settings
-from dqwatch.monitor.windows import Source, Window, Windows
+from dqwatch.monitor.windows import Window, Windows
 
 _TRIAL_RECORDS, _TRIAL_RECORD_BYTES = 200, 50_000
 _LEAST_TRIAL = 20
@@ -61,23 +61,20 @@ class Watch:
         silence = settings.silence_seconds and settings.silence_seconds + settings.window_seconds
         return Tracker.of(self.model, self.stream, settings.resolve_seconds, silence, settings.segment)
 
-    def step(
-        self,
-        values: Sequence[bytes | None],
-        source: Callable[[int], Source],
-        room: Callable[[int], int],
-        now: float,
-        closing: bool = False,
-        produced_at: Callable[[int], float] = lambda at: 0.0,
-    ) -> Step:
-        """To be called when there are no `values` too, so that windows close on time."""
+    def step(self, arrivals: Arrivals, now: float, closing: bool = False) -> Step:
+        """To be called when there are no messages too, so that windows close on time."""
         step = Step(None, self._windows.expire(now))
         if self._file and self._file.has_changed(now) and (relay := self._successor(self._file)):
             step.windows += self._windows.close(now)
             self._use(relay)
-        if values:
-            step.relayed = relayed = self._relay.relay(values, source, room)
-            verdicts, judged = relayed.verdicts, relayed.judged
+        if values := arrivals.values:
+            step.relayed = relayed = self._relay.relay(arrivals)
+            verdicts, judged, source, produced_at = (
+                relayed.verdicts,
+                relayed.judged,
+                arrivals.source,
+                arrivals.produced_at,
+            )
             segments = self._segments.of(verdicts.batch) if self._segments else None
             step.windows += self._windows.add(
                 verdicts, lambda at: source(judged[at]), now, segments, lambda at: produced_at(judged[at])

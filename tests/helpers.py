@@ -12,9 +12,8 @@ from dqwatch.models.findings import SAFE_REPAIRS
 from dqwatch.monitor.demo.orders import orders
 from dqwatch.monitor.formats.json_records import JSON
 from dqwatch.monitor.formats.records import read_all_fields
-from dqwatch.monitor.relay import Relay
+from dqwatch.monitor.relay import Arrivals, Relay
 from dqwatch.monitor.settings import Settings
-from dqwatch.monitor.windows import Source
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "dqwatch.monitor"]
@@ -44,7 +43,7 @@ def table_of(records):
 
 def relay(model, bodies, repair=SAFE_REPAIRS, room=10**6, codec=JSON, **options):
     core = Relay(model, "orders", Settings(repair, **options), codec)
-    return core.relay(bodies, lambda at: Source(0, at), lambda at: room)
+    return core.relay(Arrivals(bodies, room=lambda at: room))
 
 
 def dqwatch(*words, **options):

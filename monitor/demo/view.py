@@ -11,8 +11,6 @@ from rich.console import Group
 from rich.panel import Panel
 from rich.text import Text
 
-from dqwatch.monitor.kafka.outlet import headers_of
-
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -39,7 +37,7 @@ class View:
             self.ratios.append(values["dqwatch_window_error_ratio"])
 
     def see_record(self, message: Message) -> None:
-        findings = json.loads(dict(headers_of(message)).get("dq-findings") or "[]")
+        findings = json.loads(dict(message.headers() or ()).get("dq-findings") or "[]")
         for finding in (finding for finding in findings if finding["applied"]):
             change = f"{finding['column']} {finding['observed']} → {finding['suggested']}"
             self.repairs.append(f"{(message.key() or b'').decode()}  {change}  ({finding['reason']})")

@@ -36,6 +36,7 @@ class Cause(StrEnum):
     TOO_DEEP = "too_deep"
     TOO_LARGE = "too_large"
     FIELD_COUNT = "field_count"
+    BAD_HEADER = "bad_header"
     NO_REGISTRY = "no_registry"
     UNKNOWN_SCHEMA = "unknown_schema"
     UNUSABLE_SCHEMA = "unusable_schema"
@@ -51,6 +52,7 @@ CAUSES = {
     Cause.TOO_DEEP: f"objects nest more than {MAX_DEPTH} deep",
     Cause.TOO_LARGE: f"the record is over {MAX_RECORD_BYTES // 2**20} MiB",
     Cause.FIELD_COUNT: "the row has more or fewer fields than the header",
+    Cause.BAD_HEADER: "the name of a header is not UTF-8",
     Cause.NO_REGISTRY: "the record seems to name a schema id, and no --registry is given",
     Cause.UNKNOWN_SCHEMA: "the registry has no schema of the record's id",
     Cause.UNUSABLE_SCHEMA: "the record's schema cannot be used",

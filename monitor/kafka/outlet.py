@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from confluent_kafka import Message
@@ -14,7 +14,7 @@ from dqwatch.monitor.kafka.ledger import Entry, Leader, gap_entry, window_entry
 from dqwatch.monitor.kafka.progress import source_of
 from dqwatch.monitor.kafka.publisher import NOW, Commit, Outgoing, Publisher
 from dqwatch.monitor.kafka.topics import prepare
-from dqwatch.monitor.relay import Relayed
+from dqwatch.monitor.relay import Arrivals, Relayed
 
 _FRAMING_BYTES = 200  # of a record batch with one record, and some to spare
 
@@ -45,31 +45,33 @@ class Outlet:
         self, messages: Sequence[Message], commit: Commit | None, gaps: Sequence[Gap] = (), closing: bool = False
     ) -> None:
         watch, group, now = self._watch, self.job.group, time.time()
-        values = [*map(Message.value, messages)]
-        step = watch.step(
+        values, (headers, bad_headers) = [*map(Message.value, messages)], _headers(messages)
+        arrivals = Arrivals(
             values,
             lambda at: source_of(messages[at]),
-            lambda at: self.layout.size_limit - _overhead(messages[at]),
-            now,
-            closing,
+            lambda at: self.layout.size_limit - _overhead(messages[at].key(), headers[at]),
             lambda at: max(messages[at].timestamp()[1], 0) / 1000,
+            bad_headers,
         )
+        step = watch.step(arrivals, now, closing)
         events, entries = self._leader.advance(watch.model, now) if self._leader else ([], [])
         entries += [window_entry(group, self._partition, window) for window in step.windows]
         entries += [gap_entry(group, gap) for gap in gaps]
         if messages or entries or (commit and commit.moved):
             with watch.metrics.timing("publish"):
-                records = self._records(messages, values, step.relayed) if step.relayed else ()
+                records = self._records(messages, values, headers, step.relayed) if step.relayed else ()
                 self._publisher.publish(chain(records, self._news(events, entries)), commit)
         watch.metrics.lost.inc(sum(gap.missing for gap in gaps))
         watch.count(step, events, now)
 
-    def _records(self, messages: Sequence[Message], values: list[Any], relayed: Relayed) -> Iterable[Outgoing]:
+    def _records(
+        self, messages: Sequence[Message], values: list[Any], headers: list[Any], relayed: Relayed
+    ) -> Iterable[Outgoing]:
         if self.job.observe_only:
             return ()
-        topics, headers = [self.job.topics.repaired] * len(messages), [*map(Message.headers, messages)]
+        topics = [self.job.topics.repaired] * len(messages)
         for at, rewrite in relayed.rewrites.items():
-            values[at], headers[at] = rewrite.value, [*headers_of(messages[at]), *rewrite.headers]
+            values[at], headers[at] = values[at] and rewrite.value, [*(headers[at] or ()), *rewrite.headers]
             if rewrite.quarantined:
                 topics[at] = self.job.topics.quarantine
         keys, partitions, times = (map(part, messages) for part in (Message.key, Message.partition, Message.timestamp))
@@ -81,11 +83,20 @@ class Outlet:
         yield from ((topics.state, state, key, 0, NOW, None) for key, state in entries)
 
 
-def headers_of(message: Message) -> list[tuple[str, bytes | None]]:
-    return cast(list[tuple[str, bytes | None]], message.headers() or [])
+def _headers(messages: Sequence[Message]) -> tuple[list[Any], set[int]]:
+    """Each message's headers, and the messages whose headers the client cannot give. Those must not be asked again."""
+    found: list[Any] = []
+    bad, rest = set(), map(Message.headers, messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(rest)
+        except (SystemError, UnicodeError):
+            bad.add(len(found))
+            found.append(None)
+    return found, bad
 
 
-def _overhead(message: Message) -> int:
+def _overhead(key: bytes | None, headers: list[tuple[str, bytes | None]] | None) -> int:
     """The bytes that a message takes beside its value."""
-    headers = sum(len(name.encode()) + len(value or b"") + 10 for name, value in headers_of(message))
-    return _FRAMING_BYTES + len(message.key() or b"") + headers
+    named = sum(len(name.encode()) + len(value or b"") + 10 for name, value in headers) if headers else 0
+    return _FRAMING_BYTES + len(key or b"") + named

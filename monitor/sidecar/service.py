@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from aiohttp import web
 
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.incidents.events import Event
+from dqwatch.monitor.relay import Arrivals
 from dqwatch.monitor.sidecar.bodies import results, split_json, split_lines
 from dqwatch.monitor.watch import Step, Watch
 from dqwatch.monitor.windows import Source
@@ -125,7 +125,7 @@ class Service:
     def _step(self, records: Sequence[bytes]) -> tuple[Step, list[Event]]:
         now, first = time.time(), self._seen
         self._seen += len(records)
-        step = self._watch.step(records, lambda at: Source(0, first + at), lambda at: sys.maxsize, now)
+        step = self._watch.step(Arrivals(records, lambda at: Source(0, first + at)), now)
         self._tracker.use(self._watch.model)
         events = [event for window in step.windows for event in self._tracker.observe(window)] + self._tracker.tick(now)
         self._events += events

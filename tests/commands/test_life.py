@@ -9,9 +9,9 @@ from dqwatch.models import store
 from dqwatch.models.accepting import accept
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.model_file import ModelFile
+from dqwatch.monitor.relay import Arrivals
 from dqwatch.monitor.settings import Settings
 from dqwatch.monitor.watch import Watch
-from dqwatch.monitor.windows import Source
 from tests.helpers import ROOT, assert_refused, dqwatch, encode, some_orders, table_of
 
 
@@ -72,10 +72,7 @@ def test_a_swap_ends_the_window_and_a_model_of_other_records_is_refused(model, m
     )
 
     def step(now):
-        return [
-            (window.rows, window.model)
-            for window in watch.step(bodies, lambda at: Source(0, at), lambda at: 10**6, now).windows
-        ]
+        return [(window.rows, window.model) for window in watch.step(Arrivals(bodies), now).windows]
 
     assert step(10) == []
     shutil.copy(next((ROOT / "tests/stored").glob("*default*")), path)

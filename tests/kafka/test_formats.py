@@ -1,8 +1,13 @@
 """Each format through a real topic: training on it, then watching it."""
 
 import json
+import socket
+import struct
+import time
 
 import pytest
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from aiokafka.record.util import calc_crc32c
 
 from dqwatch.models import store
 from dqwatch.monitor.demo.orders import in_cents
@@ -54,7 +59,7 @@ def test_records_wait_while_the_registry_is_down(kafka, start_monitor, good_orde
 def test_old_and_future_timestamps_pass_windows_close_and_silence_alerts(kafka, start_monitor, good_orders):
     topic = kafka.new_topic(config={"retention.ms": "-1", "message.timestamp.after.max.ms": str(2**62)})
     times = [1, 4_000_000_000_000, -1]
-    kafka.send(topic, [{"value": encode(good_orders[0]), "key": b"\0\xff", "timestamp": time} for time in times])
+    kafka.send(topic, [{"value": encode(good_orders[0]), "key": b"\0\xff", "timestamp": one} for one in times])
     monitor = start_monitor(kafka, topic, "--silence-seconds", 2)
     out = kafka.reader(f"{topic}.repaired").wait_for(3)
     assert [(m.key(), m.timestamp()) for m in out] == [
@@ -83,3 +88,28 @@ def test_training_takes_partitions_side_by_side(kafka):
     kafka.send(topic, [message | {"timestamp": 1 + at} for at, message in enumerate(keyed(bodies, 3))])
     for bounds, expected in ((Bounds(), bodies), (Bounds(latest=600), bodies[-600:])):
         assert [body for some in read_range(Cluster(kafka.brokers, {}), topic, bounds) for body in some] == expected
+
+
+def test_a_header_name_that_is_not_utf8_stops_nothing(kafka, start_monitor, good_orders):
+    """No client library writes one, so this makes its own Produce request."""
+    topic, body, builder = (
+        kafka.new_topic(),
+        encode(good_orders[0]),
+        DefaultRecordBatchBuilder(2, 0, 0, -1, -1, -1, 10**5),
+    )
+    for offset, name in enumerate(["good", "@@", "good"]):
+        builder.append(offset, int(time.time() * 1000), b"k", body, [(name, b"v")])
+    batch = bytes(builder.build()).replace(b"@@", b"\xff\xfe")
+    batch = batch[:17] + calc_crc32c(batch[21:]).to_bytes(4) + batch[21:]
+    request = struct.pack(">hhihhhiih", 0, 3, 1, 0, -1, 1, 30_000, 1, len(topic)) + topic.encode()
+    request += struct.pack(">iii", 1, 0, len(batch)) + batch
+    kafka.send(topic, [body])  # waits for the partition's leader
+    leader = kafka.admin.list_topics(topic)
+    leader = leader.brokers[leader.topics[topic].partitions[0].leader]
+    with socket.create_connection((leader.host, leader.port)) as connection:
+        connection.sendall(len(request).to_bytes(4) + request)
+        connection.recv(1000)
+    start_monitor(kafka, topic)
+    assert [m.headers() for m in kafka.reader(f"{topic}.repaired").wait_for(3)] == [None, *[[("good", b"v")]] * 2]
+    (held,) = kafka.reader(f"{topic}.quarantine").wait_for(1)
+    assert (held.value(), dict(held.headers())["dq-reason"]) == (body, b"bad_header")

@@ -32,9 +32,9 @@ def watching(kafka, topic, watch, properties):
 
 def test_slow_scoring_keeps_its_place_in_the_group(kafka, model, good_orders):
     class Slow(Watch):
-        def step(self, values, *rest):
-            time.sleep(len(values) / 700)
-            return super().step(values, *rest)
+        def step(self, arrivals, *rest):
+            time.sleep(len(arrivals.values) / 700)
+            return super().step(arrivals, *rest)
 
     topic, watch = kafka.new_topic(), Slow(model, "orders", Settings())
     kafka.send(topic, map(encode, good_orders[:6000]))  # in one batch, they would take longer than the group waits

@@ -11,6 +11,7 @@ from dqwatch.monitor import metrics
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.incidents.tracker import State, Tracker
+from dqwatch.monitor.relay import Arrivals
 from dqwatch.monitor.settings import Settings
 from dqwatch.monitor.watch import Watch
 from dqwatch.monitor.windows import Pattern, Source, Window, Windows
@@ -167,7 +168,7 @@ def test_a_segment_is_named_only_where_it_stands_out(model, good_orders):
     def segment_of(wrong):
         watch = Watch(model, "orders", Settings(segment="delivery"))
         bodies = [encode(in_cents(order) if wrong(at, order) else order) for at, order in enumerate(good_orders[:1000])]
-        (closed,) = watch.step(bodies, lambda at: Source(0, at), lambda at: 10**6, 0).windows
+        (closed,) = watch.step(Arrivals(bodies), 0).windows
         return watch.new_tracker().observe(closed)[0].segment
 
     assert segment_of(lambda at, order: order["delivery"] == "pickup").value == "pickup"
@@ -181,7 +182,7 @@ def test_labels_are_capped_and_hold_no_name_that_training_did_not_see(model, goo
     bodies = [
         encode(mistyped(in_cents(order)) | {"shop": shop, "secret": 1}) for order, shop in zip(good_orders, shops)
     ]
-    step, tracker = watch.step(bodies, lambda at: Source(0, at), lambda at: 10**6, 0), watch.new_tracker()
+    step, tracker = watch.step(Arrivals(bodies), 0), watch.new_tracker()
     watch.count(step, tracker.observe(step.windows[0]), 0)
     watch.metrics.follow(tracker)
     text = generate_latest(watch.metrics.registry).decode()
