@@ -30,7 +30,7 @@ BY_RULE = 25.0  # no network's score comes near this
 NO_CLEAN_ROW = 32.0  # a new value may be clean, but a row that breaks any other rule is not
 _NETWORK_LIMIT = 15.0
 _TILE_CELLS = 5000  # keeps a tile's activations in a core's cache
-_CHANCES_AT_ONCE = 16_000_000
+_CHANCES_AT_ONCE = 8_000_000
 
 Chances = list[np.ndarray]  # for each node [token, row]: CDC's log chances
 

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from functools import partial
 from io import BytesIO
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 from fastavro import schemaless_reader, schemaless_writer
 
 from dqwatch.models.cells import text_of
 from dqwatch.monitor.formats.avro_schema import ReadingSchema, Schema
+from dqwatch.monitor.formats.avro_shortcut import AvroShortcut
 from dqwatch.monitor.formats.batch import Cause, Unreadable
 from dqwatch.monitor.formats.codec import Root
 from dqwatch.monitor.formats.typed import TypedRecord, ticks_of, truth_of, twos_complement, unscaled
@@ -20,6 +23,9 @@ _BITS = {"int": 31, "long": 63}
 class AvroCodec:
     def __init__(self, schema: Schema, references: Sequence[Schema] = ()) -> None:
         self._schema = ReadingSchema(schema, references)
+        self._shortcut: AvroShortcut | None = None
+        with suppress(ValueError):
+            self._shortcut = AvroShortcut(self._schema.root)
 
     def decode(self, body: bytes) -> dict[str, Any]:
         stream = BytesIO(body)
@@ -30,6 +36,9 @@ class AvroCodec:
         if not isinstance(record, dict) or stream.tell() != len(body):
             raise Unreadable(Cause.INVALID_AVRO)
         return record
+
+    def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
+        return self._shortcut.table(bodies) if self._shortcut else None
 
     def open(self, body: bytes, root: Root, leaves: Container[str]) -> "AvroRecord":
         return AvroRecord(self._schema, body, root, leaves)

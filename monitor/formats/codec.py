@@ -3,6 +3,8 @@
 from collections.abc import Container, Mapping, Sequence
 from typing import Any, Protocol
 
+import pyarrow as pa
+
 from dqwatch.models.columns import Column
 from dqwatch.models.findings import Finding
 
@@ -20,6 +22,9 @@ class Editable(Protocol):
 class Codec(Protocol):
     def decode(self, body: bytes) -> dict[str, Any]:
         """Raises `Unreadable`, whatever is wrong with the bytes."""
+
+    def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
+        """All of them by path, with the values that `decode` gives, where there is a quicker way to that."""
 
     def open(self, body: bytes, root: Root, leaves: Container[str]) -> Editable:
         """Of a body that decodes. An object at one of the `leaves` is one value."""

@@ -4,6 +4,8 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from dqwatch.models.columns import Column
 from dqwatch.models.findings import Finding
 from dqwatch.monitor.formats.codec import Codec, Editable, Root
@@ -26,6 +28,12 @@ class FramedCodec:
     def decode(self, body: bytes) -> dict[str, Any]:
         codec, start = self._split(body)
         return codec.decode(body[start:])
+
+    def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
+        if len({body[:_FRAME] for body in bodies}) > 1:
+            return None
+        codec, start = self._split(bodies[0])
+        return codec.table([body[start:] for body in bodies])
 
     def open(self, body: bytes, root: Root, leaves: Container[str]) -> Editable:
         codec, start = self._split(body)

@@ -1,7 +1,7 @@
 """JSON objects, each read on its own."""
 
 import json
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 import msgspec
@@ -19,6 +19,9 @@ class JsonCodec:
             return _decode_strictly(body)
         except (ValueError, RecursionError):
             return _decode_leniently(body)
+
+    def table(self, bodies: Sequence[bytes]) -> None:
+        return None
 
     def open(self, body: bytes, root: Root, leaves: Container[str]) -> JsonRecord:
         return JsonRecord(body, root, leaves)

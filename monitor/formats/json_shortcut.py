@@ -1,4 +1,4 @@
-"""Read JSON that has the model's fields and no others straight into rows, which takes a third of the time."""
+"""Read JSON that has the model's fields and no others straight into rows, which takes half the time."""
 
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
@@ -37,9 +37,9 @@ class JsonShortcut:
         except ValueError:  # a name that would need escaping
             return None
 
-    def read(self, bodies: Sequence[bytes | None], rows: list[Any]) -> Iterator[tuple[int, bytes | None]]:
-        """Adds to `rows`, and yields each body that it cannot read when that one's turn has come."""
-        decode, row, add, misses = self._decode, self._row, rows.append, 0
+    def read(self, bodies: Sequence[bytes | None], cells: list[Any]) -> Iterator[tuple[int, bytes | None]]:
+        """Adds each row to `cells`, and yields each body that it cannot read when that one's turn has come."""
+        decode, row, add, misses = self._decode, self._row, cells.extend, 0
         for at, body in (numbered := enumerate(bodies)):
             try:
                 if body is not None and len(body) <= MAX_RECORD_BYTES:

@@ -1,6 +1,6 @@
 """Protobuf messages, behind the indexes that say which type of their schema's file they are."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -69,6 +69,9 @@ class ProtobufCodec:
     def decode(self, body: bytes) -> dict[str, Any]:
         _, message, convert = self._parse(body)
         return convert(message)
+
+    def table(self, bodies: Sequence[bytes]) -> None:
+        return None
 
     def open(self, body: bytes, root: Root, leaves: Container[str]) -> "ProtobufRecord":
         return ProtobufRecord(*self._parse(body)[:2], root)

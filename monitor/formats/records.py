@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.cells import TYPED_AS_TEXT, as_numbers, text_of
+from dqwatch.models.cells import TYPED_AS_TEXT, as_numbers, is_text, plain, text_of
 from dqwatch.models.columns import Column
 from dqwatch.models.errors import InputError
 from dqwatch.models.roles import MAX_COLUMNS
@@ -58,29 +58,53 @@ class RecordReader:
         self.names = [column.name for column in columns]
         self._known, self._required = set(self.names), required_names(columns)
         self._outermost = {name.partition(".")[0] for name in self.names}
-        self._pick = itemgetter(*self.names, self.names[0])  # a tuple, even of one column
+        self._pick = itemgetter(*self.names) if len(columns) > 1 else lambda record: (record[self.names[0]],)
         self._shortcut = JsonShortcut.of(columns) if codec is JSON else None
 
     def read(self, bodies: Sequence[bytes | None]) -> Batch:
+        batch = self._at_once(bodies)
+        if batch is None:
+            batch = self._one_by_one(bodies)
+        for name, array in zip(self.names, batch.table.columns):
+            if (mask := withheld(plain(array))) is not None:
+                batch.hidden[name] = mask
+        return batch
+
+    def _at_once(self, bodies: Sequence[bytes | None]) -> Batch | None:
+        """Where every record has the model's fields and no others."""
+        if self.codec is JSON or not (present := [body for body in bodies if body is not None]):
+            return None
+        try:
+            table = self.codec.table(present) if max(map(len, present)) <= MAX_RECORD_BYTES else None
+        except Unreadable:
+            return None
+        if table is None or set(table.column_names) != self._known:
+            return None
+        if any(column.numeric and not column.quoted and is_text(table[column.name].type) for column in self.columns):
+            return None
+        passed = {at for at, body in enumerate(bodies) if body is None} if len(present) < len(bodies) else set()
+        return Batch(table.select(self.names), passed=passed)
+
+    def _one_by_one(self, bodies: Sequence[bytes | None]) -> Batch:
         batch = Batch(pa.table({}))
-        rows: list[tuple[Any, ...]] = []
+        cells: list[Any] = []  # row after row
         known, pick, codec = self._known, self._pick, self.codec
-        for at, body in self._shortcut.read(bodies, rows) if self._shortcut else enumerate(bodies):
+        for at, body in self._shortcut.read(bodies, cells) if self._shortcut else enumerate(bodies):
             try:
                 record = None if body is None else _decoded(codec, body)
                 if record is not None and record.keys() == known:
-                    rows.append(pick(record))
+                    cells += pick(record)
                     continue
                 root, record = unwrap(record, self._outermost)
                 if record is None:
                     batch.passed.add(at)
                 else:
-                    rows.append(self._irregular(record, at - len(batch.passed), batch))
+                    cells += self._irregular(record, at - len(batch.passed), batch)
                     if root:
                         batch.roots[at - len(batch.passed)] = root
             except Unreadable as error:
                 batch.unreadable[at - len(batch.passed)] = error.cause
-        self._tabulate(rows, batch)
+        self._tabulate(cells, batch)
         return batch
 
     def open(self, body: bytes, batch: Batch, position: int) -> Editable:
@@ -99,15 +123,14 @@ class RecordReader:
                     batch.changes.setdefault(change, []).append(at)
         return tuple(map(flat.get, self.names))
 
-    def _tabulate(self, rows: list[tuple[Any, ...]], batch: Batch) -> None:
+    def _tabulate(self, cells: list[Any], batch: Batch) -> None:
         arrays, quoted = {}, {}
-        for column, values in zip(self.columns, zip(*rows) if rows else [()] * len(self.names)):
+        for at, column in enumerate(self.columns):
+            values = cells[at :: len(self.columns)]
             kinds = set(map(type, values))
             arrays[column.name] = array = to_array(values, kinds)
             if str in kinds and column.numeric and not column.quoted:
                 quoted[column.name] = np.isfinite(as_numbers(array)) & [type(value) is str for value in values]
-            if (mask := withheld(array)) is not None:
-                batch.hidden[column.name] = mask
         batch.table = pa.table(arrays)
         positions = batch.positions()
         for name, found in quoted.items():

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from confluent_kafka.schema_registry.confluent.types.decimal_pb2 import Decimal as ProtoDecimal
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqwatch.models.columns import Role
@@ -120,6 +120,22 @@ def test_an_avro_schema_may_refer_to_another(model, good_orders, registry, codec
         for order in (good_orders[0], SPOILERS[-1](good_orders[0]))
     )
     assert relay(model, [dirty], codec=codec).rewrites[0].value == true
+
+
+PLAIN_AVRO = avro_order(subtotal="double", total=["double", "null"])
+
+
+@given(data=st.data())
+@settings(max_examples=400)
+def test_avro_read_at_once_is_judged_as_it_is_one_by_one(model, good_orders, data):
+    order, codec = data.draw(st.sampled_from([dict, *SPOILERS]))(good_orders[0]), AvroCodec(PLAIN_AVRO)
+    good = bare_avro(PLAIN_AVRO, typed(order) | {name: order[name] for name in ("subtotal", "total")})
+    assert codec.table([good]).column_names == model.names
+    at = data.draw(st.integers(0, len(good)))
+    bodies = [None, good[:at] + data.draw(st.binary(max_size=2)) + good[at + 1 :], good]
+    at_once, one_by_one = (relay(model, some, codec=codec).rewrites for some in (bodies, [*bodies, b"\xff"]))
+    assert one_by_one.pop(3).quarantined
+    assert at_once == one_by_one
 
 
 def repaired(codec, body, **changes):
