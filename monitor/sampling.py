@@ -25,7 +25,7 @@ class Sample:
     unreadable: int
 
 
-def gather(batches: Iterable[Batch]) -> Sample:
+def gather(batches: Iterable[Batch], most_unreadable: float = _MOST_UNREADABLE) -> Sample:
     """Past the limits it keeps whole stretches, evenly spread, so that bursts and trends stay visible."""
     kept: list[tuple[int, pa.Table]] = []
     causes: Counter[Cause] = Counter()
@@ -45,7 +45,7 @@ def gather(batches: Iterable[Batch]) -> Sample:
                 stride *= 2
                 kept = [(index, part) for index, part in kept if index % stride == 0]
                 rows, size = sum(part.num_rows for _, part in kept), sum(part.nbytes for _, part in kept)
-    if causes.total() > _MOST_UNREADABLE * (rows_read + causes.total()):
+    if causes.total() > most_unreadable * (rows_read + causes.total()):
         share = f"{causes.total():,} of {rows_read + causes.total():,} records"
         raise InputError(f"{share} are unreadable, too many for clean data: {CAUSES[causes.most_common(1)[0][0]]}")
     return Sample(_joined([part for _, part in kept]), rows_read, causes.total())

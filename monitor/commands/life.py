@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from dqwatch.models import store
+from dqwatch.models import splitting, store
 from dqwatch.models.accepting import accept as with_accepted
 from dqwatch.models.accepting import accepting
 from dqwatch.models.atomic import replacing
 from dqwatch.models.columns import Role
 from dqwatch.models.devices import choose_device
 from dqwatch.models.errors import InputError
+from dqwatch.models.model import Model
 from dqwatch.models.roles import profile_columns
 from dqwatch.monitor.calm import calm_rows
 from dqwatch.monitor.commands.terminal import console, say, table_of
@@ -19,6 +21,8 @@ from dqwatch.monitor.commands.train import show_roles, train_with_progress
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.sampling import gather
+
+_LEAST_CALM = 0.1
 
 
 def inspect(path: Path) -> None:
@@ -47,16 +51,11 @@ def accept(path: Path, values: Mapping[str, Sequence[str]], out: Path) -> None:
 def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: bool, device: str) -> None:
     old = store.load(path, choose_device(device))
     with replacing(out) as scratch:
-        table = gather(batches).table
+        table = gather(batches, most_unreadable=1).table
         say(f"Read {table.num_rows:,} records.")
-        calm, causes = (np.ones(table.num_rows, bool), []) if include_incidents else calm_rows(old, table)
-        for cause in causes:
-            say(f"Incident: {cause}.")
-        if causes:
-            say(f"Left out {np.count_nonzero(~calm):,} records around them; --include-incidents learns from those too.")
-            if calm.mean() < 0.1:
-                raise InputError("nearly all records lie in incidents: if they are right, add --include-incidents")
-        table, known = table.filter(calm), {column.name: column for column in old.columns}
+        splitting.require_rows(table.num_rows, old.provenance.recipe)
+        table = table if include_incidents else _without_incidents(old, table)
+        known = {column.name: column for column in old.columns}
         # A column that was always null had no role to speak of.
         roles = {name: c.role for name, c in known.items() if c.role is not Role.CATEGORY or c.values}
         profiled = profile_columns(table, {name: roles[name] for name in table.column_names if name in roles})
@@ -67,3 +66,19 @@ def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: 
     for line in model.describe():
         say(line)
     say(f"Wrote model {model.id} to {out}, in place of {old.id}.", "bold")
+
+
+def _without_incidents(model: Model, table: pa.Table) -> pa.Table:
+    calm, causes = calm_rows(model, table)
+    if not causes:
+        return table
+    for cause in causes:
+        say(f"Incident: {cause}.")
+    if calm.mean() < _LEAST_CALM:
+        raise InputError("nearly all records lie in incidents: if they are right, add --include-incidents")
+    say(f"Left out {np.count_nonzero(~calm):,} records around them; --include-incidents learns from those too.")
+    # The records that are left out may have brought fields of their own, or text where numbers belong.
+    table, unquoted = table.filter(calm), {c.name for c in model.columns if c.numeric and not c.quoted}
+    kept = [f for f in table.schema if f.name in model.names or table[f.name].null_count < table.num_rows]
+    schema = pa.schema(field.remove_metadata() if field.name in unquoted else field for field in kept)
+    return pa.table([table[field.name] for field in kept], schema=schema)

@@ -43,7 +43,9 @@ def test_refresh_leaves_out_incidents_unless_told(model_path, tmp_path):
     orders = [
         o | {"product": "sofa"} if 1000 <= at < 1600 and at % 4 == 0 else o for at, o in enumerate(some_orders(3200))
     ]
-    (tmp_path / "new.jsonl").write_bytes(b"\n".join(encode(order | {"channel": "web"}) for order in orders))
+    lines = [encode(order | {"channel": "web"}) for order in orders]
+    lines[1600:1600] = [b'{"sensor": 1}'] * 100 + [b"<order/>"] * 400
+    (tmp_path / "new.jsonl").write_bytes(b"\n".join(lines))
     path = shutil.copy(model_path, tmp_path / "m")
 
     def products():
@@ -51,9 +53,9 @@ def test_refresh_leaves_out_incidents_unless_told(model_path, tmp_path):
 
     done = dqwatch("refresh", path, tmp_path / "new.jsonl")
     assert "wrong in product: new_value" in done.stdout
-    assert ("sofa" in products(), "channel" in store.load(path).names) == (False, True)
+    assert ("sofa" in products(), {"channel", "sensor"} & {*store.load(path).names}) == (False, {"channel"})
     assert 1500 < store.load(path).provenance.rows <= 2600
-    dqwatch("refresh", path, tmp_path / "new.jsonl", "--include-incidents")
+    assert dqwatch("refresh", path, tmp_path / "new.jsonl", "--include-incidents").returncode == 0
     assert "sofa" in products()
 
 

@@ -1,5 +1,7 @@
+import csv
 import json
 from datetime import datetime, timedelta, timezone
+from itertools import product
 
 import msgspec
 import numpy as np
@@ -8,11 +10,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dqwatch.models import training
 from dqwatch.models.cells import as_times
 from dqwatch.models.findings import RepairMode, RepairPolicy
+from dqwatch.models.roles import profile_columns
+from dqwatch.models.spelling import Speller
+from dqwatch.monitor.commands.train import from_file
 from dqwatch.monitor.demo.orders import in_cents, mistyped
+from dqwatch.monitor.files.base import TextOptions
+from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES
 from dqwatch.monitor.formats.json_records import JSON, JsonCodec
 from dqwatch.monitor.formats.records import RecordReader, flatten
+from dqwatch.monitor.sampling import gather
 from tests.helpers import encode, relay
 
 json_values = st.recursive(
@@ -157,3 +166,32 @@ def test_the_shortcuts_read_and_edit_as_the_long_way_does(model, good_orders, da
 @settings(max_examples=1000)
 def test_a_time_reads_the_same_beside_any_neighbour(text):
     np.testing.assert_array_equal(as_times(pa.array([text])), as_times(pa.array([text, "?"]))[:1])
+
+
+def test_codes_and_arrays_trained_from_csv_are_read_alike_from_json(tmp_path):
+    def record(at):
+        return {"zip": f"0{1000 + at % 5}", "zone": "abcde"[at % 5], "size": at * 7 % 23, "items": [at, {"n": at}]}
+
+    with (tmp_path / "clean.csv").open("w", newline="") as file:
+        rows = ([*record(at).values()] for at in range(600))
+        csv.writer(file).writerows([record(0), *([*row[:3], json.dumps(row[3])] for row in rows)])
+    table = gather(from_file(tmp_path / "clean.csv", TextOptions())).table
+    model = training.train(table, profile_columns(table, {}))
+    assert [column.role for column in model.columns] == ["category", "category", "number", "text"]
+    bodies = [encode(record(1) | change) for change in ({}, {"items": [None, [1.10]]}, {"zip": 1001}, {"zone": "B"})]
+    rewrites = relay(model, bodies).rewrites
+    assert {at: findings_of(rewrite)[0]["column"] for at, rewrite in rewrites.items()} == {2: "zip", 3: "zone"}
+    assert rewrites[3].value == bodies[0]
+
+
+def test_a_record_past_the_size_limit_is_refused(model, good_orders):
+    body = encode(good_orders[0] | {"order_id": "x" * MAX_RECORD_BYTES})
+    assert relay(model, [body]).verdicts.batch.unreadable == {0: "too_large"}
+
+
+def test_where_case_tells_values_apart_another_case_is_no_slip():
+    codes = ["".join(letters) + "Q=" for letters in product("aAbB", repeat=3)]
+    assert [Speller(known).matches(["zzzq="])[0][0].evident for known in (["zzzQ="], [*codes, "zzzQ="])] == [
+        True,
+        False,
+    ]
