@@ -23,6 +23,9 @@ class Encoded:
     features: Array  # [node, feature, row]
     statuses: Array  # [relation, row]
 
+    def take(self, rows: np.ndarray) -> "Encoded":
+        return Encoded(self.tokens[:, rows], self.features[:, :, rows], self.statuses[:, rows])
+
 
 class Encoder:
     def __init__(

@@ -23,7 +23,7 @@ from dqwatch.models.nodes import Node
 from dqwatch.models.prediction_sets import Expected, PredictionSets, describe_sizes
 from dqwatch.models.relations import Relation
 from dqwatch.models.repair import diagnose
-from dqwatch.models.scoring import BY_RULE, LEAST_THRESHOLD, Scorer
+from dqwatch.models.scoring import BY_RULE, LEAST_THRESHOLD, Scorer, Scores
 from dqwatch.models.screen import Screen
 from dqwatch.models.settling import Case, Cases, settle
 
@@ -87,8 +87,13 @@ class Judge:
 
     def _examine(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray) -> Cases:
         """`origins` says which row of `arrays` each of the frame's is."""
-        scores, encoder = self.scorer.score(frame), self.scorer.encoder
-        kept = np.flatnonzero(scores.rows[scores.suspects] > self.threshold)
+        cases: Cases = {}
+        for scores in self.scorer.scores(frame):
+            cases |= self._cases(arrays, frame, origins, scores)
+        return cases
+
+    def _cases(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray, scores: Scores) -> Cases:
+        encoder, kept = self.scorer.encoder, np.flatnonzero(scores.rows > self.threshold)
         if not len(kept):
             return {}
         rows, cells = scores.suspects[kept], scores.cells[:, kept]
@@ -107,7 +112,7 @@ class Judge:
             Beliefs(encoder, scores.chances, kept),
         )
         diagnoses = diagnose(suspects, self.scorer)
-        p_values = conformal.p_values(self.reference, cells - cells.max(0) + scores.rows[rows])
+        p_values = conformal.p_values(self.reference, cells - cells.max(0) + scores.rows[kept])
         expected: dict[tuple[int, int], Expected] = {}
         for at, node in encoder.node_of.items():
             if own := np.flatnonzero(flagged[at]).tolist():

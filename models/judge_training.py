@@ -64,7 +64,7 @@ def _fit(encoder: Encoder, material: Material, recipe: Recipe) -> Scorer:
 
 def _prediction_sets(scorer: Scorer, material: Material, rate: float) -> tuple[PredictionSets, dict[str, float]]:
     encoder, true_chances, tokens, sample = scorer.encoder, [], [], None
-    for _, _, frame in material.held_out_batches(scorer.rows_at_once):
+    for _, _, frame in material.held_out_batches(scorer.suspects_at_once):
         encoded = encoder.encode(frame, trained_on=True)
         chances = scorer.predict(encoded.tokens, encoded.features[:, :INPUTS].copy())
         true_chances.append(chances_of(chances, encoded.tokens))
@@ -86,7 +86,7 @@ def _clean_scores(uncalibrated: Judge, material: Material) -> np.ndarray:
     """Held-out rows that are evidently not clean are left out: they would blunt the threshold."""
     policy, kept = SAFE_REPAIRS.for_columns(material.framer.columns), []
     for _, arrays, frame in material.held_out_batches(uncalibrated.rows_at_once):
-        scores = uncalibrated.scorer.score(frame, trained_on=True).rows
+        scores = uncalibrated.scorer.row_scores(frame, trained_on=True)
         clean = scores < NO_CLEAN_ROW
         clean[[finding.row for finding in uncalibrated.findings(arrays, frame, policy) if finding.applied]] = False
         kept.append(scores[clean])

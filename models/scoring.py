@@ -1,5 +1,6 @@
 """Score each cell and row, in stages: rules and the screen see every row, then DQuaG and CDC ever fewer."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,15 +31,16 @@ BY_RULE = 25.0  # no network's score comes near this
 NO_CLEAN_ROW = 32.0  # a new value may be clean, but a row that breaks any other rule is not
 _NETWORK_LIMIT = 15.0
 _TILE_CELLS = 5000  # keeps a tile's activations in a core's cache
-_CHANCES_AT_ONCE = 8_000_000
+_CELLS_AT_ONCE = 1_200_000
+_CHANCES_AT_ONCE = 3_000_000
 
 Chances = list[np.ndarray]  # for each node [token, row]: CDC's log chances
 
 
 @dataclass
 class Scores:
-    rows: np.ndarray  # [row]
-    suspects: np.ndarray  # the rows that the rest is about
+    suspects: np.ndarray  # the rows that this is about
+    rows: np.ndarray  # [suspect]
     cells: np.ndarray  # [column, suspect]
     statuses: np.ndarray  # [relation, suspect]
     chances: Chances  # given the cells that are not in doubt
@@ -54,9 +56,8 @@ class Scorer:
         self.on_device = device.type != "cpu"  # whether rows are encoded there too
         self._tile = 2048 if self.on_device else int(np.clip(_TILE_CELLS // len(encoder.nodes) // 64, 1, 8)) * 64
         self._screen_tile, self._block = (16_384, 65_536) if self.on_device else (2 * self._tile, 8 * self._tile)
-        # Bounds `Scores.chances` when every row is a suspect.
-        room = _CHANCES_AT_ONCE * (8 if self.on_device else 1) // sum(cdc.sizes)
-        self.rows_at_once = max(256, min(room, 65_536 if self.on_device else 16_384))
+        self.rows_at_once = 65_536 if self.on_device else min(_CELLS_AT_ONCE // len(encoder.columns), 16_384)
+        self.suspects_at_once = max(_CHANCES_AT_ONCE // sum(cdc.sizes), 256)
         self._judged = np.array([at for at, node in enumerate(encoder.nodes) if node.judged], int)
         self._judged_columns = np.array([encoder.nodes[at].column for at in self._judged], int)
         rules = np.full((len(encoder.columns), State.COUNT), CLEARED, np.float32)
@@ -72,18 +73,28 @@ class Scorer:
             self._wrong_chances[at, : book.size] = np.log(0.5 * shares + 0.5 / book.size)
         self._cell_prior = np.log(0.25 / max(len(self._judged), 1))
 
-    def score(self, frame: Frame, trained_on: bool = False) -> Scores:
-        row_scores = np.full(len(frame), CLEARED, np.float32)
+    def row_scores(self, frame: Frame, trained_on: bool = False) -> np.ndarray:
+        found = np.full(len(frame), CLEARED, np.float32)
+        for scores in self.scores(frame, trained_on):
+            found[scores.suspects] = scores.rows
+        return found
+
+    def scores(self, frame: Frame, trained_on: bool = False) -> Iterator[Scores]:
+        """Of the rows that DQuaG cannot clear, in parts of bounded size."""
         passed, encoded, by_rule = self._screened(frame, trained_on)
         cells, rows = self.dquag_odds(encoded)
-        kept = np.flatnonzero((rows > _SUSPECT) | (by_rule.max(0) > CLEARED))
-        suspects, cells, rows, by_rule = passed[kept], cells[:, kept], rows[kept], by_rule[:, kept]
-        if not len(kept):
-            return Scores(row_scores, suspects, by_rule, encoded.statuses[:, kept], [])
+        suspected = np.flatnonzero((rows > _SUSPECT) | (by_rule.max(0) > CLEARED))
+        for start in range(0, len(suspected), self.suspects_at_once):
+            at = suspected[start : start + self.suspects_at_once]
+            yield self._blend(frame, passed[at], encoded.take(at), by_rule[:, at], cells[:, at], rows[at])
+
+    def _blend(
+        self, frame: Frame, suspects: Array, encoded: Encoded, by_rule: Array, cells: Array, rows: Array
+    ) -> Scores:
         # Given that its row is wrong, a cell's odds do not depend on how many rows are.
         cells = cells - _TRAINING_ODDS * (1 - np.exp(-np.logaddexp(0, -rows)))
 
-        tokens, inputs = encoded.tokens[:, kept], encoded.features[:, :INPUTS, kept]
+        tokens, inputs = encoded.tokens, encoded.features[:, :INPUTS]
         doubted = cells > _DOUBTED
         doubted[self._judged] |= by_rule[self._judged_columns] > CLEARED
         chances = self.predict(np.where(doubted, State.MASKED, tokens), inputs * ~doubted[:, None])
@@ -92,13 +103,13 @@ class Scorer:
         blended[(tokens == State.NEW) | (tokens == State.MASKED)] = CLEARED
         # The networks never learned from rows with a value withheld, so there they need a broken relation as well.
         withheld = (frame.states[:, suspects][self._judged_columns] == State.MASKED).any(0)
-        blended[withheld & (encoded.features[:, BROKEN, kept] == 0)] = CLEARED
+        blended[withheld & (encoded.features[:, BROKEN] == 0)] = CLEARED
 
         scores = np.full_like(by_rule, CLEARED)
         scores[self._judged_columns] = _NETWORK_LIMIT * np.tanh(blended[self._judged] / _NETWORK_LIMIT)
         shift = blended[self._judged].max(0, initial=CLEARED) - cells[self._judged].max(0, initial=CLEARED)
-        row_scores[suspects] = np.maximum(_NETWORK_LIMIT * np.tanh((rows + shift) / _NETWORK_LIMIT), by_rule.max(0))
-        return Scores(row_scores, suspects, np.maximum(scores, by_rule), encoded.statuses[:, kept], chances)
+        row_scores = np.maximum(_NETWORK_LIMIT * np.tanh((rows + shift) / _NETWORK_LIMIT), by_rule.max(0))
+        return Scores(suspects, row_scores, np.maximum(scores, by_rule), encoded.statuses, chances)
 
     def second_look(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
         """The rows that the screen does not clear, and the cell scores [column, row] of all, without CDC."""

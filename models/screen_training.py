@@ -47,7 +47,7 @@ def fit_screen(scorer: Scorer, course: Course, steps: int, rng: np.random.Genera
     size = min(max(_TRIAL_CELLS // len(encoder.nodes), 4000), 8 * steps)
     rows = rng.integers(len(course.clean), size=size)
     spoilt, wrong = planter.plant(rows, 1.0)
-    verdicts = np.concatenate([scorer.score(part, True).rows for part in spoilt.batches(scorer.rows_at_once)])
+    verdicts = scorer.row_scores(spoilt, trained_on=True)
     found = np.flatnonzero(wrong.any(0) & (verdicts > LEAST_THRESHOLD) & (verdicts < BY_RULE))
     if not len(found):
         return None

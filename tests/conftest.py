@@ -44,4 +44,4 @@ def start_process(tmp_path):
 
     yield start
     for process in started:
-        process.kill()
+        process.end()

@@ -71,4 +71,7 @@ class Process:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def end(self):
+        self.kill()
         print(self.log.name, self.log.read_text()[-3000:], sep="\n")  # shown where the test has failed

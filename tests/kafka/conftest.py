@@ -41,4 +41,4 @@ def start_monitor(tmp_path, model_path):
 
     yield start
     for monitor in started:
-        monitor.kill()
+        monitor.end()

@@ -14,7 +14,7 @@ SPLITS = 4000
 def clean_scores(model):
     """Real row scores. Most rows tie as cleared, so ties are broken at random, as the lower bound needs."""
     framer = model.framer
-    scores = model.method.scorer.score(framer.frame(framer.arrays(table_of(some_orders(8000, seed=5))))).rows
+    scores = model.method.scorer.row_scores(framer.frame(framer.arrays(table_of(some_orders(8000, seed=5)))))
     return scores + np.random.default_rng(0).uniform(0, 1e-6, len(scores))
 
 
