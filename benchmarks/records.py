@@ -12,9 +12,11 @@ _AVRO_TYPES = {"int64": "long", "double": "double", "string": "string", "bool": 
 
 
 def deliveries(rows, seed, wrong=0.0, blocks=1):
-    """A share of the rows has a total in cents or a typo. Each further block adds 20 unrelated columns."""
+    """A share of the rows has a total in cents or a typo. Each further block adds 20 columns of its own."""
     rng = np.random.default_rng(seed)
-    columns = {f"{name}{at or ''}": cells for at in range(blocks) for name, cells in _block(rows, rng).items()}
+    clock = np.datetime64("2025-01-01T00:00:00") + np.sort(rng.integers(90 * 86400, size=rows))
+    starts = [clock, *(clock + rng.integers(86400, size=rows) for _ in range(blocks - 1))]
+    columns = {f"{n}{at or ''}": cells for at, start in enumerate(starts) for n, cells in _block(start, rng).items()}
     spoilt, kind = rng.random(rows) < wrong, rng.random(rows) < 0.5
     columns["total"] = np.where(spoilt & kind, np.rint(columns["total"] * 100), columns["total"])
     mistyped = pc.replace_substring_regex(columns["vehicle"], "^(..)(.)", r"\1\2\2")
@@ -22,7 +24,8 @@ def deliveries(rows, seed, wrong=0.0, blocks=1):
     return pa.table(columns)
 
 
-def _block(rows, rng):
+def _block(start, rng):
+    rows = len(start)
     city, vehicle = rng.integers(len(_CITIES), size=rows), rng.choice(4, rows, p=[0.4, 0.3, 0.2, 0.1])
     distance = (rng.lognormal(0.8 + 0.5 * vehicle, 0.5) + 0.2).round(2)
     parcels, minutes = 1 + rng.poisson(0.5 + vehicle), distance * rng.uniform(2, 4, rows) + 5
@@ -31,7 +34,6 @@ def _block(rows, rng):
     tolls = np.where((vehicle > 1) & (rng.random(rows) < 0.3), 4.5, 0)
     payment = rng.choice(3, rows, p=[0.6, 0.3, 0.1])
     tip = np.where(payment == 0, fare * rng.choice([0, 0.1, 0.15], rows), 0).round(2)
-    start = np.datetime64("2025-01-01T00:00:00") + np.sort(rng.integers(90 * 86400, size=rows))
     return {
         "delivery_id": np.char.add("dl-", (10**8 + rng.permutation(rows)).astype(str)),
         "picked_up_at": start.astype(str),

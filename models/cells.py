@@ -78,7 +78,7 @@ def as_texts(cells: pa.Array) -> pa.Array:
         return cells.cast(pa.string())
     if pa.types.is_float32(kind) or pa.types.is_decimal(kind):
         cells = cells.cast(pa.string()).cast(pa.float64())
-    return pa.array(map(text_of, cells.to_pylist()), pa.string(), size=len(cells))
+    return pa.array([*map(text_of, cells.to_pylist())], pa.string())
 
 
 def nulls(cells: pa.Array, blanks: tuple[str, ...] = ()) -> np.ndarray:

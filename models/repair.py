@@ -6,7 +6,6 @@ from dqwatch.models.columns import Role, State
 from dqwatch.models.diagnosis import Diagnoses, Diagnosis, Suspects, with_repairs
 from dqwatch.models.findings import Reason
 from dqwatch.models.number_causes import diagnose_numbers, diagnose_times
-from dqwatch.models.relations import statuses
 from dqwatch.models.scoring import BY_RULE, Scorer
 from dqwatch.models.text_causes import diagnose_texts
 
@@ -80,10 +79,9 @@ def _verify(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> None:
     if not safe:
         return
     changed, places = np.unique([row for _, row in safe], return_inverse=True)
-    repaired, relations = with_repairs(suspects.frame, changed, safe), suspects.encoder.relations
-    unclear, scores = scorer.second_look(repaired)
+    unclear, scores, statuses = scorer.second_look(with_repairs(suspects.frame, changed, safe))
     doubtful = scores > _STILL_WRONG
-    for relation, before, after in zip(relations, suspects.statuses[:, changed], statuses(relations, repaired.values)):
+    for relation, before, after in zip(suspects.encoder.relations, suspects.statuses[:, changed], statuses):
         doubtful[list(relation.members)] |= (after < 0) & (before >= 0)
     clear = np.asarray(~doubtful.any(0))
     clear[unclear] = False

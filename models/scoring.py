@@ -30,7 +30,7 @@ _OUT_OF_RANGE = 45.0
 BY_RULE = 25.0  # no network's score comes near this
 NO_CLEAN_ROW = 32.0  # a new value may be clean, but a row that breaks any other rule is not
 _NETWORK_LIMIT = 15.0
-_TILE_CELLS = 5000  # keeps a tile's activations in a core's cache
+_TILE_CELLS = 5000
 _CELLS_AT_ONCE = 1_200_000
 _CHANCES_AT_ONCE = 3_000_000
 
@@ -54,8 +54,10 @@ class Scorer:
         self.dquag, self.cdc = dquag.to(device).eval(), cdc.to(device).eval()
         self.screen = screen and screen.to(device).eval()
         self.on_device = device.type != "cpu"  # whether rows are encoded there too
-        self._tile = 2048 if self.on_device else int(np.clip(_TILE_CELLS // len(encoder.nodes) // 64, 1, 8)) * 64
-        self._screen_tile, self._block = (16_384, 65_536) if self.on_device else (2 * self._tile, 8 * self._tile)
+        # On the CPU, a tile's activations stay in cache, and a batch with few suspects pays for little padding.
+        fitting = int(np.clip(_TILE_CELLS // len(encoder.nodes) // 64, 1, 4)) * 64
+        self._tile, self._screen_tile = (2048, 16_384) if self.on_device else (min(fitting, 128), 2 * fitting)
+        self._block = 65_536 if self.on_device else 2048
         self.rows_at_once = 65_536 if self.on_device else min(_CELLS_AT_ONCE // len(encoder.columns), 16_384)
         self.suspects_at_once = max(_CHANCES_AT_ONCE // sum(cdc.sizes), 256)
         self._judged = np.array([at for at, node in enumerate(encoder.nodes) if node.judged], int)
@@ -81,7 +83,7 @@ class Scorer:
 
     def scores(self, frame: Frame, trained_on: bool = False) -> Iterator[Scores]:
         """Of the rows that DQuaG cannot clear, in parts of bounded size."""
-        passed, encoded, by_rule = self._screened(frame, trained_on)
+        passed, encoded, by_rule, _ = self._screened(frame, trained_on)
         cells, rows = self.dquag_odds(encoded)
         suspected = np.flatnonzero((rows > _SUSPECT) | (by_rule.max(0) > CLEARED))
         for start in range(0, len(suspected), self.suspects_at_once):
@@ -111,27 +113,27 @@ class Scorer:
         row_scores = np.maximum(_NETWORK_LIMIT * np.tanh((rows + shift) / _NETWORK_LIMIT), by_rule.max(0))
         return Scores(suspects, row_scores, np.maximum(scores, by_rule), encoded.statuses, chances)
 
-    def second_look(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that the screen does not clear, and the cell scores [column, row] of all, without CDC."""
-        passed, encoded, by_rule = self._screened(frame)
+    def second_look(self, frame: Frame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows that the screen does not clear; and of all, cell scores without CDC and the relations' statuses."""
+        passed, encoded, by_rule, statuses = self._screened(frame)
         cells = np.where(encoded.tokens == State.NEW, CLEARED, self.dquag_odds(encoded)[0] - _TRAINING_ODDS)
         by_rule[self._judged_columns] = np.maximum(by_rule[self._judged_columns], cells[self._judged])
         scores = np.full(frame.states.shape, CLEARED, np.float32)
         scores[:, passed] = by_rule
-        return passed, scores
+        return passed, scores, statuses
 
-    def _screened(self, frame: Frame, trained_on: bool = False) -> tuple[np.ndarray, Encoded, np.ndarray]:
-        """The rows that need a closer look, with their encoding and their cells' scores by rule."""
+    def _screened(self, frame: Frame, trained_on: bool = False) -> tuple[np.ndarray, Encoded, Array, Array]:
+        """The rows that need a closer look, with their encoding and scores by rule; and all rows' statuses."""
         parts = []
         for index, block in enumerate(frame.batches(self._block) if len(frame) else [frame]):
             if self.on_device:
                 block = Frame(to_device(block.values, self.device), to_device(block.states, self.device))
             unclear, encoded, by_rule = self.first_look(block, trained_on)
             rows = np.flatnonzero(to_host(unclear))
-            kept = (array[..., rows] for array in (encoded.tokens, encoded.features, encoded.statuses, by_rule))
-            parts.append([rows + index * self._block, *map(to_host, kept)])
-        passed, tokens, features, statuses, by_rule = (np.concatenate(own, -1) for own in zip(*parts))
-        return passed, Encoded(tokens, features, statuses), by_rule
+            kept = (array[..., rows] for array in (encoded.tokens, encoded.features, by_rule))
+            parts.append([rows + index * self._block, *map(to_host, (*kept, encoded.statuses))])
+        passed, tokens, features, by_rule, statuses = (np.concatenate(own, -1) for own in zip(*parts))
+        return passed, Encoded(tokens, features, statuses[:, passed]), by_rule, statuses
 
     def first_look(self, frame: Frame, trained_on: bool = False) -> tuple[Array, Encoded, Array]:
         """All the work that every row costs. On a GPU it never waits for a result."""

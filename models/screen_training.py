@@ -19,7 +19,7 @@ _PASSES = 6
 _TRIAL_CELLS = 300_000
 _MOST_HIDDEN = 0.001  # of the planted errors that the networks would flag
 _LEAST_PASSED = 0.04  # of clean rows: a margin for kinds of error that were not planted
-_MOST_PASSED = 0.6
+_MOST_PASSED = 0.8
 
 
 def fit_screen(scorer: Scorer, course: Course, steps: int, rng: np.random.Generator) -> Screen | None:

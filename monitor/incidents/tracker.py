@@ -58,11 +58,8 @@ class Tracker:
 
     def use(self, model: Model) -> None:
         if model.id != self.model:
-            self.model, self.test, self.spreads = (
-                model.id,
-                RatioTest(model.usual),
-                dict(zip(model.names, model.spreads)),
-            )
+            self.model, self.test = model.id, RatioTest(model.usual)
+            self.spreads = dict(zip(model.names, model.spreads))
 
     @property
     def open(self) -> list[Incident]:
@@ -101,9 +98,8 @@ class Tracker:
             return []
         where = f"partition {gap.start.partition}"
         cause = f"{gap.missing:,} offsets of {where} were deleted before they were read"
-        cause = (
-            cause if gap.missing else f"{where} went back to offset {gap.start.offset}, and is read again from there"
-        )
+        if not gap.missing:
+            cause = f"{where} went back to offset {gap.start.offset}, and is read again from there"
         incident = Incident("errors", [], {reason: gap.missing}, cause, self.state.error_ratio, [gap.start], now, now)
         return self._open(incident, self.state.gaps)
 

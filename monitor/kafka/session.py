@@ -19,14 +19,14 @@ _HOLD_SECONDS = 0.05
 _POLLS_AT_ONCE = 128
 _CONSUMER_DEFAULTS = {
     "auto.offset.reset": "earliest",
-    "session.timeout.ms": 15_000,
-    "heartbeat.interval.ms": 1000,
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,
     "topic.metadata.refresh.interval.ms": 30_000,
     "isolation.level": "read_committed",
     "queued.max.messages.kbytes": 32 * 1024,
 }
+# With the newer group protocol, the broker sets these.
+_CLASSIC_DEFAULTS = {"session.timeout.ms": 15_000, "heartbeat.interval.ms": 1000}
 _log = logging.getLogger("dqwatch")
 
 
@@ -35,7 +35,9 @@ class Session:
         self.job, self.health = outlet.job, health
         self._outlet, self._pace = outlet, pace
         fixed = {"group.id": self.job.group, "enable.auto.commit": False, "enable.partition.eof": True}
-        self._consumer = self.job.cluster.client(Consumer, _CONSUMER_DEFAULTS, fixed)
+        classic = self.job.cluster.properties.get("group.protocol", "classic").lower() == "classic"
+        defaults = _CONSUMER_DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
+        self._consumer = self.job.cluster.client(Consumer, defaults, fixed)
         self._progress = Progress(self._consumer, self.job.topics.source)
         self._pending: list[Message] = []
         self._owned: set[int] = set()

@@ -114,17 +114,28 @@ def test_an_open_incident_survives_a_restart(kafka, start_monitor, good_orders):
     assert len(kafka.reader(f"{topic}.repaired").wait_for(4000)) == 4000
 
 
-def test_two_instances_share_the_topic_and_one_incident(kafka, start_monitor, good_orders):
+@pytest.mark.parametrize(
+    "rebalancing",
+    ["group.protocol=classic", "partition.assignment.strategy=cooperative-sticky", "group.protocol=consumer"],
+)
+def test_two_instances_share_the_topic_and_one_incident(kafka, start_monitor, good_orders, rebalancing):
     topic = kafka.new_topic(2)
-    monitors = [start_monitor(kafka, topic, "--resolve-seconds", 3) for _ in range(2)]
+    monitors = [start_monitor(kafka, topic, "--resolve-seconds", 3, "-X", rebalancing) for _ in range(2)]
+
+    def shares():
+        (group,) = kafka.admin.describe_consumer_groups([f"dqwatch.{topic}"]).values()
+        return [len(member.assignment.topic_partitions) for member in group.result(60).members]
+
     for monitor in monitors:
-        monitor.logged(r"reading partitions \[\d\] ")
+        monitor.logged("reading partitions")
+    eventually(lambda: shares() == [1, 1])
     bodies = [encode(in_cents(r) if at < 2000 else r) for at, r in enumerate(good_orders[:8000])]
     kafka.send(topic, keyed(bodies, 2))
 
     assert len({m.key() for m in kafka.reader(f"{topic}.repaired").wait_for(8000)}) == 8000
     assert [event["status"] for event in kafka.reader(f"{topic}.alerts").events(2)] == ["firing", "resolved"]
     assert [monitor.metric("dqwatch_records_total") for monitor in monitors] == [4000, 4000]
+    assert [monitor.stop() for monitor in monitors] == [0, 0]
 
 
 def test_partitions_added_to_the_source_are_followed(kafka, start_monitor, good_orders):
