@@ -60,7 +60,8 @@ class Judge:
     def restore(cls, framer: Framer, settings: JudgeSettings, arrays: Arrays, device: torch.device) -> "Judge":
         encoder = Encoder.restore(framer.columns, settings.nodes, settings.relations, arrays)
         dquag = load_weights(DQuaG(encoder.sizes, torch.tensor(arrays["graph"])), "dquag", arrays)
-        screen = load_weights(Screen(encoder.sizes), "screen", arrays) if "screen.bar" in arrays else None
+        screened = "screen.bar" in arrays
+        screen = load_weights(Screen(encoder.sizes, dquag.neighbours), "screen", arrays) if screened else None
         scorer = Scorer(encoder, dquag, load_weights(CDC(encoder.sizes), "cdc", arrays), device, screen)
         return cls(framer, settings, scorer, PredictionSets(encoder, arrays["cutoffs"]), arrays["reference"])
 

@@ -1,12 +1,11 @@
 """Teach the screen, and set its bar so that it hides almost nothing from the networks behind it."""
 
 from collections.abc import Iterator
-from itertools import cycle, islice
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from dqwatch.models.fitting import BATCH, Course
 from dqwatch.models.networks import descend, run_tiled
@@ -14,8 +13,7 @@ from dqwatch.models.planting import Planter
 from dqwatch.models.scoring import BY_RULE, LEAST_THRESHOLD, Scorer
 from dqwatch.models.screen import Screen
 
-_MOST_LESSON_CELLS = 2_500_000
-_PASSES = 6
+_PASSES = 4  # over each lesson, as asking DQuaG costs more than learning
 _TRIAL_CELLS = 300_000
 _MOST_HIDDEN = 0.001  # of the planted errors that the networks would flag
 _LEAST_PASSED = 0.04  # of clean rows: a margin for kinds of error that were not planted
@@ -25,21 +23,19 @@ _MOST_PASSED = 0.8
 def fit_screen(scorer: Scorer, course: Course, steps: int, rng: np.random.Generator) -> Screen | None:
     """None where it would let so much through that it saves no time."""
     encoder, device = course.encoder, course.device
-    screen, planter = Screen(encoder.sizes).to(device), Planter(encoder.columns, encoder.nodes, course.clean, rng)
-
-    def lessons() -> Iterator[tuple[Tensor, ...]]:
-        for rows in course.draws(rng):
-            encoded = encoder.encode(planter.plant(rows, 0.6)[0], trained_on=True)
-            odds = scorer.dquag_odds(encoded)[1]
-            yield from zip(*map(course.batches, (encoded.tokens, encoded.features, odds)))
+    screen = Screen(encoder.sizes, scorer.dquag.neighbours).to(device)
+    planter, miss_weight = Planter(encoder.columns, encoder.nodes, course.clean, rng), torch.tensor(4.0, device=device)
 
     def losses() -> Iterator[Tensor]:
-        count = min(steps // _PASSES, _MOST_LESSON_CELLS // len(encoder.nodes) // BATCH)
-        miss_weight = torch.tensor(4.0, device=device)
-        for tokens, features, odds in cycle(islice(lessons(), count)):
-            yield functional.binary_cross_entropy_with_logits(
-                screen(tokens, features)[0], odds.sigmoid(), pos_weight=miss_weight
-            )
+        for rows in course.draws(rng):
+            encoded = encoder.encode(planter.plant(rows, 0.6)[0], trained_on=True)
+            lessons = zip(*map(course.batches, (encoded.tokens, encoded.features, *scorer.dquag_odds(encoded))))
+            for tokens, features, cells, whole in [*lessons] * _PASSES:
+                odds = screen.cell_odds(tokens, features)
+                by_cell = binary_cross_entropy_with_logits(odds, cells.sigmoid(), reduction="sum") / BATCH
+                yield by_cell + binary_cross_entropy_with_logits(
+                    odds.logsumexp(0), whole.sigmoid(), pos_weight=miss_weight
+                )
 
     optimiser = torch.optim.AdamW(screen.parameters(), weight_decay=0.05, fused=True)
     descend(optimiser, losses(), steps, 0.02, course.advance)

@@ -9,6 +9,7 @@ from dqwatch.models.cdc import CDC, INPUTS
 from dqwatch.models.dquag import DQuaG
 from dqwatch.models.encoding import FEATURES
 from dqwatch.models.layers import GraphAttention, GraphIsomorphism
+from dqwatch.models.screen import Screen
 
 NEIGHBOURS = torch.tensor([[1, 2], [0, 3], [4, 1], [0, 2], [3, 2]])
 EDGES = torch.stack([NEIGHBOURS.flatten(), torch.arange(5).repeat_interleave(2)])
@@ -44,6 +45,14 @@ def test_isomorphism_is_gin():
         own.weight.copy_(theirs.weight)
         own.bias.copy_(theirs.bias[:, None])
     assert_same(fast, oracle)
+
+
+def test_in_a_wide_table_a_screened_cell_hears_its_neighbours_and_no_others():
+    ring = (torch.arange(60)[:, None] + torch.arange(1, 7)) % 60
+    screen, tokens, features = Screen([9] * 60, ring), torch.full((60, 8), 7), torch.randn(60, len(FEATURES), 8)
+    before = screen.cell_odds(tokens, features)
+    features[10] += 3
+    assert (screen.cell_odds(tokens, features) != before).any(1).nonzero().flatten().tolist() == [6, 7, 8, 9, 10]
 
 
 def test_a_predictor_does_not_see_its_own_cell():
