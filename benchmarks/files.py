@@ -55,7 +55,7 @@ def scoring(bench):
 
 def growth(bench):
     narrow = check_cost(bench, bench.model(), "parquet", 200_000)
-    wide = check_cost(bench, bench.model(blocks=10), "parquet", 50_000, blocks=10, repeats=2)
+    wide = check_cost(bench, bench.model(blocks=10), "parquet", 200_000, blocks=10, repeats=2)
     yield Figure("check, 200 columns: CPU µs a row", wide)
     yield Figure("check: cost a row at 200 columns over that at 20", wide / narrow, most=12)
     costs = []

@@ -22,7 +22,8 @@ class Spread(msgspec.Struct, frozen=True):
     longest_run: int  # of training rows in one bucket
 
     def shift(self, counts: Sequence[int]) -> float:
-        return float(np.abs(np.array(counts) / max(sum(counts), 1) - self.shares).sum() / 2)
+        rows = max(sum(counts), 1)
+        return sum([abs(count / rows - share) for count, share in zip(counts, self.shares)]) / 2
 
 
 def _buckets(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> np.ndarray:

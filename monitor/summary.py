@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
+import pyarrow as pa
 
 from dqwatch.models.cells import as_texts, plain
 from dqwatch.models.findings import Finding, Reason
@@ -43,8 +44,13 @@ class Point:
 @dataclass
 class Example:
     row: int
-    cells: dict[str, str | None]
+    record: pa.Table | None  # of one row, unless it is unreadable
     findings: list[Finding]
+
+    @property
+    def cells(self) -> dict[str, str | None]:
+        columns = zip(self.record.column_names, self.record.columns) if self.record is not None else ()
+        return {name: as_texts(plain(cells))[0].as_py() for name, cells in columns}
 
 
 class Summary:
@@ -82,7 +88,7 @@ class Summary:
                 self.found[kind] += 1
                 self.repaired[kind] += finding.applied
                 if kind not in self.examples and len(self.examples) < _MOST_EXAMPLES:
-                    self.examples[kind] = Example(finding.row, {} if cause else _cells(verdicts, position), own)
+                    self.examples[kind] = Example(finding.row, None if cause else _record(verdicts, position), own)
             findings += own
         return findings
 
@@ -122,6 +128,5 @@ class Summary:
         )
 
 
-def _cells(verdicts: Verdicts, position: int) -> dict[str, str | None]:
-    row = verdicts.batch.table.slice(position - sum(at < position for at in verdicts.batch.unreadable), 1)
-    return {name: as_texts(plain(row[name]))[0].as_py() for name in row.column_names}
+def _record(verdicts: Verdicts, position: int) -> pa.Table:
+    return verdicts.batch.table.take([position - sum(at < position for at in verdicts.batch.unreadable)])
