@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from dqwatch.models.columns import Column, Role
+from dqwatch.models.errors import InputError
 from dqwatch.models.findings import Finding
 from dqwatch.models.model import Model
 from dqwatch.monitor.formats.batch import Cause
@@ -71,15 +72,16 @@ class Relay:
         self.model, self.topic, self._timing = model, topic, timing
         self.repair, self.quarantine_flagged = settings.repair, settings.quarantine_flagged
         self._columns = {column.name: column for column in model.columns}
+        if settings.segment and (inner := [name for name in model.names if name.startswith(f"{settings.segment}.")]):
+            raise InputError(f"the segment {settings.segment!r} is an object: name one value, such as {inner[0]!r}")
         segment = {settings.segment: Column(settings.segment, Role.IGNORE)} if settings.segment else {}
         self._reader = RecordReader([*(segment | self._columns).values()], codec)
 
     def judge(self, values: Sequence[bytes | None], bad_headers: Collection[int] = ()) -> Verdicts:
         with self._timing("decode"):
-            readable = (
-                [b"{" if at in bad_headers else body for at, body in enumerate(values)] if bad_headers else values
-            )
-            batch = self._reader.read(readable)
+            if bad_headers:  # no format can read the stand-in
+                values = [b"{" if at in bad_headers else body for at, body in enumerate(values)]
+            batch = self._reader.read(values)
             batch.unreadable |= {batch.places().index(at): Cause.BAD_HEADER for at in bad_headers}
         with self._timing("score"):
             return judge(self.model, batch, self.repair)
@@ -103,9 +105,8 @@ class Relay:
             if rewrite.quarantined:
                 origin = {"topic": self.topic, **msgspec.structs.asdict(arrivals.source(at))}
                 rewrite.headers.append(("dq-source", msgspec.json.encode(origin)))
-            if len(rewrite.value) + sum(len(name) + len(value) + 10 for name, value in rewrite.headers) > arrivals.room(
-                at
-            ):
+            size = len(rewrite.value) + sum(len(name) + len(value) + 10 for name, value in rewrite.headers)
+            if size > arrivals.room(at):
                 # A repair must not go out without the header that can undo it.
                 _cancel(findings)
                 rewrite = Rewrite(body, [], rewrite.quarantined or self.quarantine_flagged)

@@ -51,11 +51,12 @@ def test_train_shows_roles_takes_overrides_and_keeps_a_given_graph(folder):
     assert scorer.dquag.neighbours[discount, 0] == city
 
 
-def test_check_reports_an_incident_by_window_and_by_exit_status(folder, model_path):
+def test_check_reports_an_incident_by_window_and_by_exit_status(folder, model, model_path):
     done = dqwatch("check", model_path, "spoilt.jsonl", "--windows", "w.jsonl")
     assert (done.returncode, done.stderr) == (1, "")
     assert "3,200 records: 2,700 clean, 0 flagged, 500 repairable" in done.stdout
     windows = lines(folder / "w.jsonl")
+    assert {window.pop("model") for window in windows} == {model.id}
     incident = windows[1]["incident"]
     calm = {"flagged": 0, "error_ratio": 0, "columns": [], "alert": False, "incident": None}
     assert incident
@@ -120,6 +121,7 @@ REFUSALS = {
     "overwriting": (("check", "MODEL", "clean.jsonl", "--repaired", "clean.jsonl"), "named twice"),
     "missing config": (("check", "MODEL", "clean.jsonl", "--config", "c.toml"), "c.toml: No such file"),
     "bad property": (("run", "MODEL", "--brokers", "127.0.0.1:1", "--topic", "t", "-X", "colour=red"), '"colour"'),
+    "an object as segment": (("serve", "MODEL", "--segment", "customer"), "such as 'customer.city'"),
     "a loop": (("run", "MODEL", "--brokers", "127.0.0.1:1", "--topic", "t", "--repaired-topic", "t"), "of their own"),
 }
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from dqwatch.models import training
 from dqwatch.models.cells import as_times
+from dqwatch.models.columns import Column, Role
 from dqwatch.models.findings import RepairMode, RepairPolicy
 from dqwatch.models.roles import profile_columns
 from dqwatch.models.spelling import Speller
@@ -195,3 +196,9 @@ def test_where_case_tells_values_apart_another_case_is_no_slip():
         True,
         False,
     ]
+
+
+def test_the_shortcut_keeps_the_order_of_required_and_optional_columns():
+    columns = [Column(name, Role.NUMBER, required=name in "bd") for name in "abcd"]
+    table = RecordReader(columns).read([b'{"d": 4, "b": 2, "a": 1}']).table
+    assert table.to_pylist() == [{"a": 1, "b": 2, "c": None, "d": 4}]
