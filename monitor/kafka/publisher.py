@@ -10,6 +10,7 @@ from dqwatch.monitor.kafka.cluster import Cluster, error_of
 
 TRANSACTION_SECONDS = 15
 _COMMIT_ATTEMPTS = 3
+_PURGED = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
 
 
 # Topic, value, key, partition, timestamp as a message gives it, and headers
@@ -44,7 +45,8 @@ class Publisher:
             self._producer.init_transactions(TRANSACTION_SECONDS)
 
     def _delivered(self, error: KafkaError | None, message: Message) -> None:
-        if error is not None and self._failure is None:
+        """One refusal purges the rest of its transaction, and those reports may come first."""
+        if error is not None and (self._failure is None or self._failure.code() in _PURGED):
             self._failure = KafkaError(error.code(), f"cannot write to {message.topic()!r}: {error.str()}")
 
     def send(self, messages: Iterable[Outgoing]) -> None:
