@@ -1,19 +1,20 @@
 """Find the relations that hold on nearly all clean rows."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, islice, permutations
+from itertools import combinations, permutations
 
+import msgspec
 import numpy as np
 
 from dqwatch.models.calendar import followed_part
 from dqwatch.models.columns import Column, Role, State
 from dqwatch.models.frame import UNSEEN, Frame
-from dqwatch.models.relations import DatePart, Lookup, Order, Product, Relation, Sum
+from dqwatch.models.lookup_mining import mine_lookups
+from dqwatch.models.relations import DatePart, Order, Product, Relation, Sum, share_holding
 
 _EQUATION_HOLDS = 0.95
 _MAX_TERMS = 12
-_MAX_KEYS = 5000
-_LOOKUPS_PER_COLUMN = 3
+_COARSE = 0.05  # rounding by this share of a usual value lets a near miss pass for an equation
 
 
 def mine_relations(columns: Sequence[Column], frame: Frame, rng: np.random.Generator) -> list[Relation]:
@@ -38,13 +39,8 @@ def mine_relations(columns: Sequence[Column], frame: Frame, rng: np.random.Gener
         for time in having[Role.TIME]
         if (part := followed_part(shuffled[counter], shuffled[time]))
     ]
-    lookups = _lookups(having[Role.CATEGORY] + having[Role.NUMBER], in_order, equations)
+    lookups = mine_lookups(columns, having[Role.CATEGORY] + having[Role.NUMBER], in_order, equations)
     return [*equations, *orders, *date_parts, *lookups]
-
-
-def _holding(relation: Relation, values: np.ndarray) -> float:
-    status = relation.status(values)
-    return float(np.mean(status[status != 0] > 0)) if np.count_nonzero(status) >= 30 else 0.0
 
 
 def _commonest_share(values: np.ndarray) -> float:
@@ -77,12 +73,21 @@ def _equations(columns: Sequence[Column], numbers: list[int], values: np.ndarray
             for known in found
         ):
             continue
-        held = _holding(guess, values)
+        held = share_holding(guess, values)
         by_chance = values.copy()
         by_chance[guess.target] = np.roll(values[guess.target], 1)
-        if held >= _EQUATION_HOLDS and 1 - held < 0.1 * (1 - _holding(guess, by_chance)):
+        beats_chance = 1 - held < 0.1 * (1 - share_holding(guess, by_chance))
+        if held >= _EQUATION_HOLDS and beats_chance and not _holds_by_rounding(guess, values):
             found.append(guess)
     return found
+
+
+def _holds_by_rounding(equation: Sum | Product, values: np.ndarray) -> bool:
+    """Rounded to a whole number, `total / price` is the quantity, whatever the fees and discounts in that total."""
+    sizes = np.abs(values[equation.target])
+    coarse = equation.tolerance > _COARSE * np.median(sizes[sizes > 0])
+    exact = msgspec.structs.replace(equation, tolerance=equation.tolerance / 1000)
+    return bool(coarse and share_holding(exact, values) < _EQUATION_HOLDS)
 
 
 def _triples(column: Column, target: int, others: list[int], values: np.ndarray) -> Iterator[Sum | Product]:
@@ -100,7 +105,7 @@ def _triples(column: Column, target: int, others: list[int], values: np.ndarray)
         sums, products, ratios = pairs(a + b, 0, True), pairs(a * b, 1, True), pairs(a / b, 1, False)
     for pair in sums[:20]:
         short = Sum(target, pair, (1.0, 1.0), 0.0, rounding)
-        if _holding(short, values) >= 0.995:  # one that only mostly holds is a longer sum with a term left out
+        if share_holding(short, values) >= 0.995:  # one that only mostly holds is a longer sum with a term left out
             yield short
     yield from (Product(target, pair, (1.0, 1.0), 1.0, rounding) for pair in products[:20])
     yield from (Product(target, pair, (1.0, -1.0), 1.0, rounding) for pair in ratios[:20])
@@ -119,9 +124,12 @@ def _long_sum(column: Column, target: int, others: list[int], steady: list[int],
     deviations = np.abs(wanted - np.median(wanted))
     spread = max(np.quantile(deviations, 0.9), column.step)
     trust = 1 / (1 + (design**2).mean(0) + (deviations / spread) ** 4)
+    ridge = np.ones(len(design))
     for attempt in range(20):
         weighted = design * (trust / trust.mean())
-        fitted = np.linalg.solve(weighted @ design.T + 1e-7 * np.eye(len(design)), weighted @ wanted)
+        fitted = np.linalg.solve(weighted @ design.T + 1e-7 * np.diag(ridge), weighted @ wanted)
+        # Where the terms have a sum among themselves, many fits are exact. This leads to one with few terms.
+        ridge = 1 / ((fitted / (np.abs(fitted).max() + 1e-30)) ** 2 + 1e-6)
         misses = np.abs(fitted @ design - wanted)
         if attempt == 3 and np.median(misses) > 0.05 * spread:
             return
@@ -155,80 +163,3 @@ def _orders(numbers: list[int], times: list[int], values: np.ndarray) -> list[Or
                 ranked.append((-by_chance, low, high))
         found += [Order(high, (low,)) for _, low, high in sorted(ranked)[: 2 * len(group)]]
     return found
-
-
-def _codes(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(values), np.unique(values, return_inverse=True)[1], -1)
-
-
-def _agreement(keys: np.ndarray, results: np.ndarray, by_key: np.ndarray) -> tuple[float, int]:
-    """How often a row's result is that of the row before it with the same key, and the number of such rows."""
-    rows = by_key[results[by_key] >= 0]
-    repeats = keys[rows[1:]] == keys[rows[:-1]]
-    count = int(np.count_nonzero(repeats))
-    return np.count_nonzero(repeats & (results[rows[1:]] == results[rows[:-1]])) / max(count, 1), count
-
-
-def _by_key(keys: np.ndarray) -> np.ndarray:
-    return np.argsort(keys, kind="stable")[np.count_nonzero(keys < 0) :]
-
-
-def _pair_agreement(first: np.ndarray, second: np.ndarray, results: np.ndarray) -> tuple[float, int]:
-    pairs = np.where((first < 0) | (second < 0), -1, first * len(first) + second)
-    return _agreement(pairs, results, _by_key(pairs))
-
-
-def _lookups(candidates: list[int], values: np.ndarray, equations: list[Sum | Product]) -> Iterator[Lookup]:
-    codes = {at: _codes(values[at]) for at in candidates}
-    # A column whose values hardly repeat can be neither key nor result.
-    codes = {at: code for at, code in codes.items() if 0 < code.max() < 0.7 * np.count_nonzero(code >= 0)}
-    orders = {at: _by_key(code) for at, code in codes.items()}
-    small = sorted(codes, key=lambda at: codes[at].max())[:20]
-    for target, results in codes.items():
-        by_chance = _agreement(np.zeros(len(results)), results, np.arange(len(results)))[0]
-        needed, enough = 1 - 0.03 * (1 - by_chance), max(30, 0.15 * np.count_nonzero(results >= 0))
-        scores: dict[tuple[int, ...], tuple[float, int]] = {
-            (at,): _agreement(codes[at], results, orders[at]) for at in codes if at != target
-        }
-        promising = [key for key in sorted(scores, key=scores.__getitem__)[-3:] if scores[key][0] > 0.4 + by_chance / 2]
-        # Some pair or other "settles" a column that is nearly constant anyway.
-        for (first,) in (key for key in promising if scores[key][0] < needed and by_chance < 0.8):
-            for second in (at for at in small if at not in (target, first) and (at, first) not in scores):
-                agreed, count = _pair_agreement(codes[first], codes[second], results)
-                # Any second key thins out the repeats; it must do better than a meaningless one.
-                if agreed >= needed and scores[second,][0] < needed:
-                    unrelated = _pair_agreement(codes[first], np.roll(codes[second], 1), results)[0]
-                    if 1 - agreed < 0.1 * (1 - unrelated):
-                        scores[first, second] = agreed, count
-        good = [
-            sources
-            for sources, (agreed, count) in scores.items()
-            if agreed >= needed
-            and count >= enough
-            and count * (1 - by_chance) >= 25
-            and not any({target, *sources} <= {*equation.members} for equation in equations)
-        ]
-        ranked = sorted(good, key=lambda sources: (len(sources), -scores[sources][1]))
-        proven = (sources for sources in ranked if _generalises(target, sources, values))
-        yield from (_lookup(target, sources, values) for sources in islice(proven, _LOOKUPS_PER_COLUMN))
-
-
-def _generalises(target: int, sources: tuple[int, ...], values: np.ndarray) -> bool:
-    """Whether a table made from some of the rows is right on others, and on later ones: timetables change."""
-    cut = values.shape[1] * 2 // 3
-    alternate, earlier = _lookup(target, sources, values[:, ::2]), _lookup(target, sources, values[:, :cut])
-    if not alternate.results or _holding(alternate, values[:, 1::2]) < 0.99:
-        return False
-    later = earlier.status(values[:, cut:]) if earlier.results else np.zeros(0)
-    return bool(np.count_nonzero(later < 0) <= 1 + 0.01 * np.count_nonzero(later))
-
-
-def _lookup(target: int, sources: tuple[int, ...], values: np.ndarray) -> Lookup:
-    rows = values[[*sources, target]]
-    rows = rows[:, np.isfinite(rows).all(0)]
-    combos, counts = np.unique(rows, axis=1, return_counts=True)
-    key_of = np.unique(combos[:-1], axis=1, return_inverse=True)[1].ravel()
-    settled = np.flatnonzero((counts >= 2) & (counts >= 0.97 * np.bincount(key_of, counts)[key_of]))
-    kept = np.sort(settled[np.argsort(-counts[settled], kind="stable")][:_MAX_KEYS])
-    *keys, results = (tuple(row) for row in combos[:, kept].tolist())
-    return Lookup(target, sources, tuple(keys), results)

@@ -13,6 +13,8 @@ import numpy as np
 from dqwatch.models.anywhere import Array, Constants, Index, as_type, library_of
 from dqwatch.models.calendar import is_part_of
 
+_LEAST_ROWS = 30
+
 
 def _status(holds: Array, gap: Array) -> Array:
     return (as_type(holds, "int8") * 2 - 1) * library_of(gap).isfinite(gap)
@@ -144,3 +146,9 @@ def statuses(relations: Sequence[Relation], values: Array) -> Array:
     """[relation, row]"""
     found = [relation.status(values) for relation in relations]
     return library_of(values).stack(found) if found else as_type(values[:0], "int8")
+
+
+def share_holding(relation: Relation, values: np.ndarray) -> float:
+    """Of the rows that it has something to say about; 0 where those are too few to tell."""
+    status = relation.status(values)
+    return float(np.mean(status[status != 0] > 0)) if np.count_nonzero(status) >= _LEAST_ROWS else 0.0

@@ -1,5 +1,6 @@
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from dqwatch.models.frame import Framer
 from dqwatch.models.mining import mine_relations
@@ -58,3 +59,33 @@ def test_independent_columns_have_no_relations():
     rng = np.random.default_rng(0)
     numbers = {f"n{at}": column for at, column in enumerate(amounts(rng, 8))}
     assert not mined(**numbers, rare=rng.random(ROWS) < 0.01, kind=rng.choice(list("abc"), ROWS))
+
+
+@pytest.mark.parametrize("unit", [1, 100], ids=["decimals", "cents"])
+def test_amounts_that_happen_to_repeat_are_no_key(unit):
+    rng = np.random.default_rng(0)
+    country, subtotal = rng.integers(0, 3, ROWS), rng.integers(500, 800, ROWS) / 100 * unit
+    fee = np.array([0, 3.95, 9.95])[country] * unit
+    found = mined(
+        country=[f"c{n}" for n in country], subtotal=subtotal.round(2), fee=fee, total=(subtotal + fee).round(2)
+    )
+    assert found == {"total = subtotal + fee", "fee follows from country", "country follows from fee"}
+
+
+def test_a_field_that_only_one_type_has_is_no_key_to_the_type():
+    rng = np.random.default_rng(0)
+    kind = rng.choice(["pass", "shot", "foul"], ROWS)
+    assert not mined(kind=kind, height=pa.array(rng.choice(["low", "high"], ROWS), mask=kind != "pass"))
+
+
+def test_a_near_miss_that_rounds_to_a_count_is_no_equation():
+    rng = np.random.default_rng(0)
+    count, price = rng.integers(1, 4, ROWS), rng.uniform(50, 100, ROWS).round(2)
+    total = (count * price + rng.uniform(0, 9, ROWS)).round(2)
+    assert mined(count=count, price=price, total=total) == {"price <= total"}
+
+
+def test_a_sum_is_found_beside_another_that_shares_a_term():
+    net, tax, tip, fee = amounts(np.random.default_rng(0), 4)
+    found = mined(net=net, tax=tax, tip=tip, fee=fee, gross=net + tax, paid=net + tip + fee)
+    assert {"gross = net + tax", "paid = net + tip + fee"} <= found
