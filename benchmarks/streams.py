@@ -102,13 +102,16 @@ def kafka(bench):
     def with_registry(topic):
         return bench.start_run(topic, "--registry", registry.url)
 
+    def repairing_typos(topic):
+        return bench.start_run(topic, "--repair", "likely")
+
     cases = {
         "bare confluent-kafka copy loop": (copying(bench, "confluent"), usual),
         "copy loop with transactions, headers and timestamps": (copying(bench, "transactional"), usual),
         "run, JSON": (bench.start_run, usual),
         "run, Avro": (with_registry, as_avro(table, registry) * 4),
         "run, Protobuf": (with_registry, as_protobuf(table, registry) * 4),
-        "run, JSON, every record wrong": (bench.start_run, as_json(deliveries(100_000, 1, 1))),
+        "run, JSON, every record wrong": (repairing_typos, as_json(deliveries(100_000, 1, 1))),
     }
     rounds = [[drain(bench, *case) for case in cases.values()] for _ in range(3)]
     copy, careful, plain, avro, _, wrong = costs = np.median(rounds, 0)[:, 0]

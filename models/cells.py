@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 NUMBER_PATTERN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-NULL_WORDS = frozenset({"na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n", "-", "--", "?", "undefined"})
+_PLAIN_NULL_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "\\n", "?", "undefined"})
+NULL_WORDS = _PLAIN_NULL_WORDS - {""} | {"none", "nil", "-", "--"}  # these four may also stand for zero
 TYPED_AS_TEXT = {b"dqwatch": b"text"}  # marks an Arrow field whose source could have held numbers but held text
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
@@ -44,6 +45,15 @@ def text_of(value: Any) -> str | None:
         except (UnicodeError, RecursionError):
             return "[?]"
     return str(value)
+
+
+def means_null(text: str | None) -> bool:
+    """Whether it can only mean that there is no value, where a number or a time belongs."""
+    return (text or "").strip().lower() in _PLAIN_NULL_WORDS
+
+
+def share_of(mask: pa.Array) -> float:
+    return pc.mean(mask).as_py() or 0.0
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -108,6 +118,16 @@ def as_numbers(cells: pa.Array) -> np.ndarray:
     cells = cells.cast(pa.float64()) if is_text(cells.type) else cells
     numbers = cells.to_numpy(zero_copy_only=False).astype(float, copy=False)
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def as_codes(cells: pa.Array) -> pa.Array:
+    """As texts, in which each whole number has one spelling: 12, 12.0 and " 12" are "12"."""
+    if pa.types.is_integer(cells.type):
+        return cells.cast(pa.string())
+    numbers = as_numbers(cells)
+    whole = (numbers % 1 == 0) & (np.abs(numbers) < 2**53)
+    codes = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole).cast(pa.string())
+    return codes if codes.null_count == cells.null_count else pc.coalesce(codes, as_texts(cells))
 
 
 def _with_iso_date(text: str) -> str:

@@ -13,6 +13,7 @@ from dqwatch.models.witnesses import Witness, witnessed
 
 _STILL_WRONG = 0.0  # log odds
 _MOST_KINDS = 50  # an open column with more values than this holds names or ids, and a new one is routine
+_STRANGE = (Reason.MISSING, Reason.OUT_OF_RANGE, Reason.SCALE, Reason.SIGN)
 
 
 class Restraint(msgspec.Struct, frozen=True):
@@ -58,29 +59,31 @@ def _restrain(suspects: Suspects, found: Diagnoses, restraints: Sequence[Restrai
 
 
 def _defer_to_the_unexplained(suspects: Suspects, found: Diagnoses) -> None:
-    """A new currency may explain an odd amount, and a new kind of record its empty fields.
+    """A new currency or pack size may explain an odd amount, and a new kind of record its empty fields.
 
-    So a number or an empty cell is repaired no more surely than the record's unknown values are.
+    So a number or an empty cell is repaired no more surely than the record's unknown categories are, and safely
+    only if its other empty and extreme cells are too.
     """
     columns, states = suspects.encoder.columns, suspects.frame.states
-    certainties = np.zeros(states.shape, np.int8)
+    certainties, strange = np.zeros(states.shape, np.int8), np.zeros(states.shape, bool)
     for cell, diagnosis in found.items():
         certainties[cell] = diagnosis.certainty
+        strange[cell] = diagnosis.reason in _STRANGE and columns[cell[0]].role in (Role.NUMBER, Role.CATEGORY)
 
-    def least(cells: np.ndarray) -> list[int]:
-        return [*np.where(cells, certainties, Certainty.SAFE).min(0).tolist()]
+    def least(cells: np.ndarray) -> np.ndarray:
+        return np.asarray(np.where(cells, certainties, Certainty.SAFE).min(0))
 
     categories = np.array([column.role is Role.CATEGORY for column in columns])[:, None]
     routine = np.array([column.open and len(column.values) > _MOST_KINDS for column in columns])[:, None]
-    unknown, empty = categories & np.isin(states, UNSEEN_STATES), states == State.NULL
-    of_unknown, of_news, of_empty = least(unknown), least(unknown & ~routine), least(empty & suspects.flagged)
+    unknown = categories & np.isin(states, UNSEEN_STATES)
+    with_witness = np.minimum(least(unknown & ~routine), least(strange).clip(min=Certainty.LIKELY)).tolist()
+    without = least(unknown).tolist()
     for (at, row), diagnosis in found.items():
-        if diagnosis.certainty is Certainty.GUESS:
-            continue
-        if empty[at, row]:
-            _lower(found, (at, row), Certainty(min(of_news[row], max(of_empty[row], Certainty.LIKELY))))
-        elif columns[at].numeric and states[at, row] == State.OK:
-            _lower(found, (at, row), Certainty((of_news if diagnosis.certainty is Certainty.SAFE else of_unknown)[row]))
+        empty = states[at, row] == State.NULL
+        if diagnosis.certainty > Certainty.GUESS and (empty or (columns[at].numeric and states[at, row] == State.OK)):
+            most = with_witness[row] if empty or diagnosis.certainty is Certainty.SAFE else without[row]
+            if most < diagnosis.certainty:
+                _lower(found, (at, row), Certainty(most))
 
 
 def _verify(suspects: Suspects, scorer: Scorer, found: Diagnoses, witnesses: Sequence[Witness]) -> None:

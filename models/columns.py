@@ -24,9 +24,18 @@ class State:
     INVALID = 2  # not of the column's type
     NEW = 3  # an unseen category that looks like the known ones
     NEAR = 4  # an unseen category that is evidently a slip for a known one
-    ODD = 5  # text of a shape that the column never had, or another column's category
+    ODD = 5  # text of a shape that the column never had, or a misplaced category
     MASKED = 6  # hidden from the predictors, and not judged
     COUNT = 7
+
+
+class Slip(StrEnum):
+    """How a text differs from a known value, from the surest kind of slip to the least sure."""
+
+    PADDING = "padding"  # white space around it
+    CASE = "case"  # capitals, or white space inside it
+    KEYSTROKE = "keystroke"  # a neighbouring key, or a letter dropped, doubled or transposed
+    EDIT = "edit"  # any other small difference
 
 
 def words_of(name: str) -> list[str]:
@@ -58,8 +67,12 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     counts: tuple[int, ...] = ()
     open: bool = False  # training shows that new values keep coming
     templates: tuple[str, ...] = ()  # where new values keep coming, but differ from the old in their digits alone
+    look_alikes: tuple[Slip, ...] = ()  # ways in which training's own new values resembled known ones
     boolean: bool = False
+    numbered: bool = False  # the values are whole numbers, such as ids, and 12.0 is 12
     accepted: tuple[str, ...] = ()  # values that the user has called right since training
+    misspellings: tuple[str, ...] = ()  # values that repeat in training, but were taken for typos
+    one_offs: int = 0  # how many values training held only once; the file keeps none of them
     # Categories, identifiers and text
     shape: Shape | None = None
 
@@ -68,10 +81,14 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
         return 10.0**-self.decimals
 
     @property
-    def coded(self) -> bool:
-        """Whether its numbers name things, so that their size means nothing."""
-        return words_of(self.name)[-1] in ("id", "code", "zip", "sku")
-
-    @property
     def numeric(self) -> bool:
         return self.role in (Role.NUMBER, Role.COUNTER)
+
+    @property
+    def holds_numbers(self) -> bool:
+        return self.numeric or self.numbered
+
+    @property
+    def unquoted(self) -> bool:
+        """Whether its source holds it as a number."""
+        return self.holds_numbers and not self.quoted

@@ -10,21 +10,31 @@ from dqwatch.models import cells
 from dqwatch.models.beliefs import Beliefs
 from dqwatch.models.columns import State
 from dqwatch.models.encoding import Encoder
-from dqwatch.models.findings import Reason
+from dqwatch.models.findings import Certainty, Reason
 from dqwatch.models.frame import Frame, Framer
 from dqwatch.models.relations import Lookup, Product, Sum, statuses
 
 SURE = 0.97
+UNSEEN_STATES = (State.NEW, State.NEAR, State.ODD)
 
 
 @dataclass(slots=True)
 class Diagnosis:
     reason: Reason
     value: float | None = None  # as in a frame, with NaN for null; None where there is nothing to suggest
-    safe: bool = False  # the cause is recognised, and the value very likely right
+    certainty: Certainty = Certainty.GUESS
     partner: int | None = None  # the column whose cell this one changed places with
     text: str | None = None  # the value, where that is a category not known from training
-    clears: bool = False  # with its row's safe repairs made, nothing is left to find
+    recognised: bool = False  # the value undoes a known cause, so that a witness makes it safe
+    verbatim: bool = False  # it may well be meant as it stands, so no value is guessed for it
+    clears: bool = False  # with its row's repairs of this certainty or more made, nothing is left to find
+
+    @classmethod
+    def of_cause(
+        cls, reason: Reason, value: float, sure: bool = True, partner: int | None = None, text: str | None = None
+    ) -> "Diagnosis":
+        """The value from before a cause that is `sure`, or else only the best explanation."""
+        return cls(reason, value, Certainty.LIKELY if sure else Certainty.GUESS, partner, text, recognised=bool(sure))
 
     @property
     def state(self) -> int:
@@ -54,7 +64,7 @@ class Suspects:
         return self._texts[column][row]
 
     def breach(self, column: int, row: int) -> tuple[str, float] | None:
-        """The cell's first broken relation, in words, and what that gives for its target if it is an equation."""
+        """The cell's first broken relation, in words, and what that gives for the cell if it is an equation."""
         if column not in self._breaches:
             self._breaches[column] = [None] * len(self.frame)
             found, columns = self._breaches[column], self.encoder.columns
@@ -62,8 +72,8 @@ class Suspects:
                 if column in relation.members and len(rows := np.flatnonzero(status < 0)):
                     words, gives = relation.describe([one.name for one in columns]), [math.nan] * len(rows)
                     if isinstance(relation, Sum | Product):
-                        solved = relation.solve(self.frame.values[:, rows], relation.target).tolist()
-                        gives = [round(value, columns[relation.target].decimals) for value in solved]
+                        solved = relation.solve(self.frame.values[:, rows], column).tolist()
+                        gives = [round(value, columns[column].decimals) + 0.0 for value in solved]
                     for at, value in zip(rows.tolist(), gives):
                         found[at] = words, value
         return self._breaches[column][row]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -103,6 +104,12 @@ class Encoder:
         features = encoder.encode(fit.sample(30_000)).features
         regressions = np.array([_regression(features[:, at].astype(float)) for at in (SCORE, SIZE)])
         return cls(columns, nodes, codebooks, relations, regressions)
+
+    @cached_property
+    def partial_correlations(self) -> np.ndarray:
+        """[node, node]: how two nodes' ranks go together, given all the others; 0 on the diagonal."""
+        weights = self.regressions[0, :, :-1]
+        return np.eye(len(weights)) - weights / np.diag(weights)
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts = {

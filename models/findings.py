@@ -1,8 +1,9 @@
 """What a model says about a wrong cell."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 import msgspec
 
@@ -26,13 +27,29 @@ class Reason(StrEnum):
     UNREADABLE = "unreadable"  # the record as a whole
 
 
+class Certainty(IntEnum):
+    """What speaks for a suggested value. Model files hold these numbers."""
+
+    GUESS = 0
+    LIKELY = 1  # it undoes a recognised cause, or a relation gives it to a cell that holds no value
+    SAFE = 2  # only the form changes, or it undoes a recognised cause and other fields give it too
+
+
 class RepairMode(StrEnum):
     SAFE = "safe"
+    LIKELY = "likely"
     ALL = "all"
     NONE = "none"
 
-    def allows(self, safe: bool) -> bool:
-        return self is RepairMode.ALL or (safe and self is RepairMode.SAFE)
+    def allows(self, certainty: Certainty) -> bool:
+        return certainty >= _LEAST_CERTAINTY.get(self, math.inf)
+
+
+_LEAST_CERTAINTY = {
+    RepairMode.SAFE: Certainty.SAFE,
+    RepairMode.LIKELY: Certainty.LIKELY,
+    RepairMode.ALL: Certainty.GUESS,
+}
 
 
 class RepairPolicy(msgspec.Struct, frozen=True):
@@ -71,4 +88,7 @@ def value_of(column: Column, held: float | None) -> Value:
         return None
     if column.numeric:
         return float(held)
-    return column.values[int(held)] == "true" if column.boolean else column.values[int(held)]
+    text = column.values[int(held)]
+    if column.numbered and re.fullmatch(r"-?[0-9]{1,15}", text):
+        return float(text)
+    return text == "true" if column.boolean else text

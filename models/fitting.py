@@ -18,6 +18,7 @@ from dqwatch.models.encoding import Encoder
 from dqwatch.models.frame import Frame
 from dqwatch.models.networks import descend
 from dqwatch.models.planting import Planter
+from dqwatch.models.smoothing import Smoothing
 
 BATCH = 256
 SPOILT_SHARE = 0.5
@@ -73,7 +74,7 @@ def planned_steps(rows: int) -> tuple[int, int]:
 
 def fit_dquag(network: DQuaG, course: Course, steps: int, rng: np.random.Generator) -> None:
     encoder = course.encoder
-    planter = Planter(encoder.columns, encoder.nodes, course.clean, rng)
+    planter = Planter(encoder, course.clean, rng)
     own_columns = [node.column for node in encoder.nodes]
     judged = np.array([node.judged for node in encoder.nodes])[:, None]
 
@@ -102,18 +103,25 @@ def fit_dquag(network: DQuaG, course: Course, steps: int, rng: np.random.Generat
         _descend(network, losses(), steps, course, rate=0.01, decay=_decay(course))
 
 
-def cdc_batches(course: Course, targets: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[Tensor, ...]]:
-    """Tokens and inputs with a few cells hidden, as wrong ones will be, and the rows' `targets`."""
+def cdc_batches(
+    course: Course, targets: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+) -> Iterator[tuple[Tensor, ...]]:
+    """Tokens and inputs with a few cells hidden, as wrong ones will be, and the `targets` of those rows."""
     for rows in course.draws(rng):
         tokens = course.tokens[:, rows]
         hidden = rng.random(tokens.shape) < rng.uniform(0, min(0.2, 3 / len(tokens)), len(rows))
-        arrays = np.where(hidden, State.MASKED, tokens), course.inputs[:, :, rows] * ~hidden[:, None], targets[:, rows]
+        arrays = np.where(hidden, State.MASKED, tokens), course.inputs[:, :, rows] * ~hidden[:, None], targets(rows)
         yield from zip(*map(course.batches, arrays))
 
 
-def fit_cdc(network: CDC, course: Course, steps: int, rng: np.random.Generator) -> None:
+def fit_cdc(
+    network: CDC, course: Course, steps: int, rng: np.random.Generator, smoothing: Smoothing | None = None
+) -> None:
+    def targets(rows: np.ndarray) -> np.ndarray:
+        return smoothing.of_tokens(course.tokens[:, rows], rng) if smoothing else course.tokens[:, rows]
+
     def losses() -> Iterator[Tensor]:
-        for tokens, inputs, wanted in cdc_batches(course, course.tokens, rng):
+        for tokens, inputs, wanted in cdc_batches(course, targets, rng):
             predictions = network.predictions(network.contexts(tokens, inputs))
             yield (
                 -torch.stack([chances.gather(1, wanted[nodes, None]).sum() for nodes, chances in predictions]).sum()

@@ -43,13 +43,17 @@ class Framer:
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = columns
         categories = {at: column for at, column in enumerate(columns) if column.role is Role.CATEGORY}
-        self.spellers = {at: Speller(column.values) for at, column in categories.items()}
+        self.spellers = {at: Speller(column.values, column.look_alikes) for at, column in categories.items()}
         self.codes = {at: {text: code for code, text in enumerate(c.values)} for at, c in categories.items()}
         self._vocabularies = {at: pa.array(column.values, pa.string()) for at, column in categories.items()}
         common = {at: set(column.values[:1000]) for at, column in categories.items()}
         # For each category, the columns that hold other things: a new origin may well be an old destination.
         self._strangers = {
-            at: [theirs for theirs in common.values() if len(own & theirs) <= 0.1 * min(len(own), len(theirs))]
+            at: {
+                other: theirs
+                for other, theirs in common.items()
+                if other != at and len(own & theirs) <= 0.1 * min(len(own), len(theirs))
+            }
             for at, own in common.items()
         }
 
@@ -75,13 +79,15 @@ class Framer:
                 values[:] = cells.as_times(array) if column.role is Role.TIME else cells.as_numbers(array)
                 states[np.isnan(values)] = State.INVALID
             states[missing], values[missing] = State.NULL, np.nan
+        self._mark_misplaced(arrays, frame.states)
         frame.values.clip(-_LARGEST, _LARGEST, out=frame.values)
         return frame
 
     def _read_category(
         self, at: int, array: pa.Array, missing: np.ndarray, codes: np.ndarray, states: np.ndarray, trained_on: bool
     ) -> None:
-        column, texts = self.columns[at], cells.as_texts(array)
+        column = self.columns[at]
+        texts = cells.as_codes(array) if column.numbered else cells.as_texts(array)
         texts = pc.utf8_lower(texts) if column.boolean else texts
         codes[:] = pc.index_in(texts, self._vocabularies[at]).to_numpy(zero_copy_only=False)
         known = sum(count > 2 for count in column.counts) if trained_on else len(column.values)
@@ -98,9 +104,20 @@ class Framer:
                 kinds[i] = State.MASKED
             elif matches and matches[0].evident:
                 kinds[i] = State.NEAR
-            elif any(text in theirs for theirs in self._strangers[at]) or (
-                column.templates and template_of(text) not in column.templates
-            ):
+            elif column.templates and template_of(text) not in column.templates:
                 kinds[i] = State.ODD
         states[unseen] = kinds[encoded.indices.to_numpy()]
         codes[states == State.MASKED] = np.nan
+
+    def _mark_misplaced(self, arrays: Sequence[pa.Array], states: np.ndarray) -> None:
+        """A new value that belongs to another column is misplaced if that column's own value is unknown too.
+
+        By itself it is no sign of an error: IL is a state and a country, and Brittany a breed and a name.
+        """
+        unknown = (states >= State.NEW) & (states <= State.ODD)
+        unknown &= unknown.sum(0) > 1
+        for at in (at for at in np.flatnonzero(unknown.any(1)).tolist() if at in self._strangers):
+            rows = np.flatnonzero(unknown[at] & (states[at] == State.NEW))
+            for row, text in zip(rows.tolist(), cells.as_texts(arrays[at].take(rows)).to_pylist()):
+                if any(unknown[other, row] and text in theirs for other, theirs in self._strangers[at].items()):
+                    states[at, row] = State.ODD

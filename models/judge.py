@@ -11,6 +11,8 @@ from dqwatch.models import conformal
 from dqwatch.models.beliefs import Beliefs
 from dqwatch.models.cdc import CDC
 from dqwatch.models.cells import text_of
+from dqwatch.models.certainty import Restraint, grade
+from dqwatch.models.describing import describe_left_out, describe_relations, describe_restraints
 from dqwatch.models.diagnosis import Suspects
 from dqwatch.models.dquag import DQuaG
 from dqwatch.models.encoding import Encoder
@@ -26,8 +28,8 @@ from dqwatch.models.repair import diagnose
 from dqwatch.models.scoring import BY_RULE, LEAST_THRESHOLD, Scorer, Scores
 from dqwatch.models.screen import Screen
 from dqwatch.models.settling import Case, Cases, settle
-
-_SHOWN_RELATIONS = 15
+from dqwatch.models.weeding import LeftOut
+from dqwatch.models.witnesses import Witness
 
 
 class JudgeSettings(msgspec.Struct, frozen=True, tag="default", tag_field="method"):
@@ -35,6 +37,9 @@ class JudgeSettings(msgspec.Struct, frozen=True, tag="default", tag_field="metho
     relations: tuple[Relation, ...]
     false_flag_rate: float
     set_sizes: dict[str, float] = {}  # each column's mean relative prediction set, on held-out rows
+    witnesses: tuple[Witness, ...] = ()
+    restraints: tuple[Restraint, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
 
 
 class Judge:
@@ -66,14 +71,11 @@ class Judge:
         return cls(framer, settings, scorer, PredictionSets(encoder, arrays["cutoffs"]), arrays["reference"])
 
     def describe(self, whole: bool) -> list[str]:
-        names = [column.name for column in self.framer.columns]
-        relations = [f"  {relation.describe(names)}" for relation in self.settings.relations]
-        shown = len(relations) if whole else _SHOWN_RELATIONS
-        more = [f"  and {len(relations) - shown} more"] if len(relations) > shown else []
+        settings = self.settings
         return [
-            "Relations that hold on nearly all rows:" if relations else "No exact relations between columns.",
-            *relations[:shown],
-            *more,
+            *describe_left_out(settings.left_out, whole),
+            *describe_relations(settings.relations, settings.witnesses, self.framer.columns, whole),
+            *describe_restraints(settings.restraints, whole),
             *describe_sizes(self.settings.set_sizes.items(), whole),
             f"Calibrated to flag at most {100 * self.settings.false_flag_rate:g}% of clean rows.",
         ]
@@ -113,6 +115,7 @@ class Judge:
             Beliefs(encoder, scores.chances, kept),
         )
         diagnoses = diagnose(suspects, self.scorer)
+        grade(suspects, diagnoses, self.scorer, self.settings.witnesses, self.settings.restraints)
         p_values = conformal.p_values(self.reference, cells - cells.max(0) + scores.rows[kept])
         expected: dict[tuple[int, int], Expected] = {}
         for at, node in encoder.node_of.items():

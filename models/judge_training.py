@@ -1,17 +1,22 @@
 """Train and calibrate the default method."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from threading import Event
 
+import msgspec
 import numpy as np
+import pyarrow as pa
 import torch
 
 from dqwatch.models.cdc import CDC, INPUTS
+from dqwatch.models.certainty import Restraint
 from dqwatch.models.dquag import DQuaG
 from dqwatch.models.encoding import Encoder
-from dqwatch.models.findings import SAFE_REPAIRS
+from dqwatch.models.findings import Certainty, Reason, RepairMode
 from dqwatch.models.fitting import Course, fit_cdc, fit_dquag, planned_steps
+from dqwatch.models.frame import Frame
 from dqwatch.models.graph import feature_graph
 from dqwatch.models.judge import Judge, JudgeSettings
 from dqwatch.models.method import Material
@@ -20,25 +25,35 @@ from dqwatch.models.prediction_sets import PredictionSets
 from dqwatch.models.recipe import Recipe
 from dqwatch.models.scoring import NO_CLEAN_ROW, Scorer, chances_of
 from dqwatch.models.screen_training import fit_screen
+from dqwatch.models.smoothing import Smoothing
 from dqwatch.models.weeding import weeded
+from dqwatch.models.witnesses import choose_witnesses
 
 _ROWS_FOR_SET_SIZES = 500
+_STRAY_REPAIRS = 0.0005  # of the training rows, `likely` may change this many by one cause in one column
+# `likely` is for data that people type, whose history has typos too. For text, `Column.look_alikes` holds the evidence.
+_NUMBER_CAUSES = (Reason.SCALE, Reason.SIGN, Reason.SWAPPED)
 
 
 def learn_judge(material: Material, recipe: Recipe) -> Judge:
     framer, columns = material.framer, material.framer.columns
     relations = mine_relations(columns, material.fit, material.rng)
+    witnesses = choose_witnesses(relations, columns, material.fit.values, material.later.values)
     encoder = Encoder.learn(columns, material.nodes, relations, material.known, material.fit)
-    scorer = _fit(encoder, material, recipe)
+    fit, left_out = weeded(encoder, material.fit)
+    scorer = _fit(encoder, fit, material, recipe)
     sets, sizes = _prediction_sets(scorer, material, recipe.false_flag_rate)
-    settings = JudgeSettings(tuple(material.nodes), tuple(relations), recipe.false_flag_rate, sizes)
-    reference = _clean_scores(Judge(framer, settings, scorer, sets, np.empty(0)), material)
-    return Judge(framer, settings, scorer, sets, reference)
+    reference = _clean_scores(scorer, material.later)
+    settings = JudgeSettings(
+        tuple(material.nodes), tuple(relations), recipe.false_flag_rate, sizes, witnesses, left_out=tuple(left_out)
+    )
+    restraints = _restraints(Judge(framer, settings, scorer, sets, reference), material.sample)
+    return Judge(framer, msgspec.structs.replace(settings, restraints=restraints), scorer, sets, reference)
 
 
-def _fit(encoder: Encoder, material: Material, recipe: Recipe) -> Scorer:
+def _fit(encoder: Encoder, fit: Frame, material: Material, recipe: Recipe) -> Scorer:
     """The two networks learn side by side, on a core each."""
-    fit, device = weeded(encoder, material.fit), material.device
+    device = material.device
     graph = feature_graph(encoder, encoder.encode(fit.sample(5000)), recipe.graph)
     dquag, cdc = DQuaG(encoder.sizes, torch.from_numpy(graph)).to(device), CDC(encoder.sizes).to(device)
     dquag_steps, cdc_steps = planned_steps(len(fit))
@@ -52,7 +67,7 @@ def _fit(encoder: Encoder, material: Material, recipe: Recipe) -> Scorer:
     course, (dquag_rng, cdc_rng) = Course(encoder, fit, device, advance), material.rng.spawn(2)
     with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         try:
-            beside = pool.submit(fit_cdc, cdc, course, cdc_steps, cdc_rng)
+            beside = pool.submit(fit_cdc, cdc, course, cdc_steps, cdc_rng, Smoothing(encoder))
             fit_dquag(dquag, course, dquag_steps, dquag_rng)
             beside.result()
         except BaseException:
@@ -82,12 +97,26 @@ def _prediction_sets(scorer: Scorer, material: Material, rate: float) -> tuple[P
     return sets, sizes
 
 
-def _clean_scores(uncalibrated: Judge, material: Material) -> np.ndarray:
-    """Held-out rows that are evidently not clean are left out: they would blunt the threshold."""
-    policy, kept = SAFE_REPAIRS.for_columns(material.framer.columns), []
-    for _, arrays, frame in material.held_out_batches(uncalibrated.rows_at_once):
-        scores = uncalibrated.scorer.row_scores(frame, trained_on=True)
-        clean = scores < NO_CLEAN_ROW
-        clean[[finding.row for finding in uncalibrated.findings(arrays, frame, policy) if finding.applied]] = False
-        kept.append(scores[clean])
-    return np.sort(np.concatenate(kept))
+def _clean_scores(scorer: Scorer, held_out: Frame) -> np.ndarray:
+    """Rows that break a rule are flagged at any threshold, and so have no say in it. All others count as clean."""
+    scores = np.concatenate([scorer.row_scores(rows, trained_on=True) for rows in held_out.batches()])
+    return np.sort(scores[scores < NO_CLEAN_ROW])
+
+
+def _restraints(judge: Judge, sample: pa.Table) -> tuple[Restraint, ...]:
+    """Training rows are taken to be right, so a repair that would change them is not trusted in that column."""
+    framer, changed = judge.framer, Counter[tuple[str, Reason, Certainty]]()
+    for start in range(0, sample.num_rows, judge.rows_at_once):
+        arrays = framer.arrays(sample.slice(start, judge.rows_at_once))
+        frame, seen = framer.frame(arrays, trained_on=True), set()
+        for mode, certainty in ((RepairMode.SAFE, Certainty.SAFE), (RepairMode.LIKELY, Certainty.LIKELY)):
+            for finding in judge.findings(arrays, frame, [mode] * len(framer.columns)):
+                if finding.applied and (finding.row, finding.column) not in seen:
+                    seen.add((finding.row, finding.column))
+                    changed[finding.column, finding.reason, certainty] += 1
+    strays = max(1, _STRAY_REPAIRS * sample.num_rows)
+    return tuple(
+        Restraint(column, reason, certainty, rows)
+        for (column, reason, certainty), rows in changed.most_common()
+        if certainty is Certainty.SAFE or (reason in _NUMBER_CAUSES and rows > strays)
+    )

@@ -23,7 +23,9 @@ class Material:
     nodes: list[Node]
     known: Frame  # all the distinct rows
     fit: Frame  # those that are not held out
-    held_out: pa.Table
+    later: Frame  # those that are
+    held_out: pa.Table  # the same, as they came
+    sample: pa.Table  # of all the distinct rows, evenly spread
     rng: np.random.Generator
     device: torch.device
     progress: Callable[[float], None]

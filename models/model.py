@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.columns import Column, State
+from dqwatch.models.describing import describe_unkept_values
 from dqwatch.models.drift import Spread, bucket_frame
 from dqwatch.models.findings import SAFE_REPAIRS, Finding, RepairPolicy
 from dqwatch.models.frame import Framer
@@ -57,8 +58,10 @@ class Model:
     def describe(self, whole: bool = False) -> list[str]:
         held_out, duplicates = self.provenance.held_out, self.provenance.duplicates
         graph = self.provenance.recipe.graph
+        copies = f"Left out {duplicates:,} rows that repeat earlier ones, as copies would make the threshold too tight."
         return [
-            *([f"Left out {duplicates:,} rows that repeat earlier ones."] if duplicates else []),
+            *([copies] if duplicates else []),
+            *describe_unkept_values(self.columns, whole),
             *([f"Feature graph: {len(graph.edges)} edges from {graph.source}."] if graph else []),
             *self.method.describe(whole),
             f"On {held_out:,} held-out rows, the usual error ratio is {self.usual.ratio:.2%}.",

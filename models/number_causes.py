@@ -10,6 +10,7 @@ from dqwatch.models.columns import Role, State
 from dqwatch.models.diagnosis import SURE, Diagnoses, Diagnosis, Suspects
 from dqwatch.models.encoding import snapped
 from dqwatch.models.findings import Reason
+from dqwatch.models.names import names_a_code
 
 _UNIT_FACTORS = (2.20462262, 1.609344, 2.54, 0.3048)  # pounds, miles, inches and feet
 _FACTORS, _FACTOR_PRIORS = np.array(
@@ -42,6 +43,9 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
     candidates = np.hstack([observed[:, None] / _FACTORS, others])  # [cell, cause]
     weights = np.tile(np.log([*_FACTOR_PRIORS, *[_SWAP_PRIOR / len(numbers)] * len(numbers)]), (len(rows), 1))
     unexplained, outlying = np.empty((2, len(rows)))
+    expected = np.empty(candidates.shape)
+    # A true value has no more digits than its column, and nothing is a multiple of 0.
+    impossible = np.empty((len(rows), len(_FACTORS)), bool)
     for index, column in enumerate(numbers):
         node, here = encoder.node_of[column], own == index
         moved, kept = beliefs.of_number(node, np.stack([observed, others[:, index]]), rows)
@@ -52,15 +56,18 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
             off_grid[:, : len(_FACTORS)] &= ~_ROUNDED
             off_grid |= ~encoder.rounded[node]
             candidates[here] = np.where(off_grid, candidates[here], on_grid)
-            weights[here] += beliefs.of_number(node, candidates[here], rows[here, None])
+            impossible[here] = (off_grid & encoder.rounded[node] | (candidates[here] == 0))[:, : len(_FACTORS)]
+            expected[here] = beliefs.of_number(node, candidates[here], rows[here, None])
             unexplained[here] = np.log(_OTHER_PRIOR) + wrong[here]
             mean, spread = beliefs.magnitude(node, rows[here])
             spreads = np.abs(np.log(np.abs(observed[here]) + 1e-300) - mean) / spread
-            outlying[here] = 0 if encoder.columns[column].coded else spreads  # store 9000 may just have opened
+            outlying[here] = 0 if names_a_code(encoder.columns[column].name) else spreads  # store 9000 may be new
+    weights += expected
     weights[candidates == observed[:, None]] = -np.inf
+    weights[:, : len(_FACTORS)][impossible] = -np.inf
 
     causes = np.argsort(-weights, axis=1, kind="stable")[:, :_SHORTLIST]
-    candidates, weights = (np.take_along_axis(array, causes, 1) for array in (candidates, weights))
+    candidates, weights, expected = (np.take_along_axis(array, causes, 1) for array in (candidates, weights, expected))
     partners = np.where(causes < len(_FACTORS), -1, numbers[np.maximum(causes - len(_FACTORS), 0)])
     trials = frame.values[:, rows, None].repeat(_SHORTLIST, 2)
     trials[columns, cell] = candidates
@@ -69,6 +76,8 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
     tried = suspects.tried(trials.reshape(len(trials), -1), rows.repeat(_SHORTLIST))
     confirmed, refuted = (mask.reshape(weights.shape) for mask in tried)
     weights += _RELATION_EVIDENCE * (confirmed.astype(float) - refuted)
+    # A relation speaks for a value, however it was lost. Where a cell has few values, some cause gives it by chance.
+    unexplained += np.logaddexp(0, _RELATION_EVIDENCE + np.where(confirmed, expected, -np.inf).max(1))
     chances = softmax(np.hstack([weights, unexplained[:, None]]), axis=1)
 
     found: Diagnoses = {}
@@ -89,15 +98,15 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
                     beliefs.is_familiar(encoder.node_of[at], frame.values[at, row]) for at in (column, partner)
                 )
                 sure = sure and (proven or (suspects.scores[partner, row] > 0 and not ordinary))
-                found[column, row] = Diagnosis(Reason.SWAPPED, value, bool(sure), partner)
-                found[partner, row] = Diagnosis(Reason.SWAPPED, seen, bool(sure), column)
+                found[column, row] = Diagnosis.of_cause(Reason.SWAPPED, value, sure, partner)
+                found[partner, row] = Diagnosis.of_cause(Reason.SWAPPED, seen, sure, column)
         elif value == -seen:  # a negative amount may be a refund, unless the row says otherwise
-            found[column, row] = Diagnosis(Reason.SIGN, value, bool(sure and proven))
+            found[column, row] = Diagnosis.of_cause(Reason.SIGN, value, sure and proven)
         elif _ROUNDED[cause]:  # any number is some other in another unit, so chance can confirm this
             if proven:
                 found[column, row] = Diagnosis(Reason.SCALE, value)
         else:
-            found[column, row] = Diagnosis(Reason.SCALE, value, bool(sure and (proven or distance > _NO_OUTLIER)))
+            found[column, row] = Diagnosis.of_cause(Reason.SCALE, value, sure and (proven or distance > _NO_OUTLIER))
     return found
 
 
@@ -119,7 +128,7 @@ def diagnose_times(suspects: Suspects) -> Diagnoses:
         for row, chance in zip(rows.tolist(), chances.tolist()):
             pair = (node.column, node.since)
             if chance >= 0.5 and not any((column, row) in found for column in pair):
-                safe = bool(chance >= SURE and suspects.scores[node.column, row] > 0)
+                sure = chance >= SURE and suspects.scores[node.column, row] > 0
                 for one, partner in (pair, pair[::-1]):
-                    found[one, row] = Diagnosis(Reason.SWAPPED, float(values[partner, row]), safe, partner)
+                    found[one, row] = Diagnosis.of_cause(Reason.SWAPPED, float(values[partner, row]), sure, partner)
     return found

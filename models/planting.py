@@ -1,12 +1,13 @@
 """Plant the errors that real pipelines make in clean rows, for DQuaG to learn from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from dqwatch.models.columns import Column, Role, State
+from dqwatch.models.columns import Role, State
+from dqwatch.models.encoding import Encoder
 from dqwatch.models.frame import UNSEEN, Frame
-from dqwatch.models.nodes import Node
+from dqwatch.models.smoothing import Smoothing
 
 _FACTORS = np.array([10, 100, 1000] * 4 + [0.1, 0.01, 0.001] * 2 + [60, 1 / 60, 2.2046, 0.3048, 1.609, 2, 1e6])
 _SENTINELS = np.array([0, 0, 0, -1, 99, 999, 9999, -999])
@@ -16,9 +17,9 @@ Spoiler = Callable[[Frame, np.ndarray, np.ndarray], None]
 
 
 class Planter:
-    def __init__(self, columns: Sequence[Column], nodes: Sequence[Node], clean: Frame, rng: np.random.Generator):
+    def __init__(self, encoder: Encoder, clean: Frame, rng: np.random.Generator):
         self.clean, self.rng = clean, rng
-        judged = [node for node in nodes if node.judged]
+        columns, judged = encoder.columns, [node for node in encoder.nodes if node.judged]
         self.numbers, self.categories = (
             np.array([node.column for node in judged if columns[node.column].role is role], int)
             for role in (Role.NUMBER, Role.CATEGORY)
@@ -30,6 +31,8 @@ class Planter:
         self.spreads = np.zeros(len(columns))
         self.spreads[self.numbers] = np.ma.masked_invalid(clean.values[self.numbers]).std(1).filled(0)
         self.is_number = np.isin(np.arange(len(columns)), self.numbers)
+
+        self.smoothing = Smoothing(encoder)
 
         both, times = np.concatenate([self.numbers, self.categories]), np.array([*self.gaps], int)
         kinds: list[tuple[Spoiler, np.ndarray, float]] = [
@@ -50,7 +53,8 @@ class Planter:
 
     def plant(self, rows: np.ndarray, share: float) -> tuple[Frame, np.ndarray]:
         """These clean rows with about `share` of them spoilt, and which cells [column, row] are now wrong."""
-        clean, frame = self.clean.take(rows), self.clean.take(rows)
+        clean = self.smoothing.of_frame(self.clean.take(rows), self.rng)
+        frame = Frame(clean.values.copy(), clean.states.copy())
         spoilt = np.flatnonzero(self.rng.random(len(rows)) < share)
         weights = np.array([weight for _, _, weight in self.kinds])
         for _ in range(3):

@@ -1,16 +1,17 @@
-"""Give every flagged cell a diagnosis, and decide which repairs are safe."""
+"""Give every flagged cell a reason, and a value to suggest where there is one."""
 
 import numpy as np
 
+from dqwatch.models.cells import means_null
 from dqwatch.models.columns import Role, State
-from dqwatch.models.diagnosis import Diagnoses, Diagnosis, Suspects, with_repairs
-from dqwatch.models.findings import Reason
+from dqwatch.models.diagnosis import Diagnoses, Diagnosis, Suspects
+from dqwatch.models.findings import Certainty, Reason
 from dqwatch.models.number_causes import diagnose_numbers, diagnose_times
 from dqwatch.models.scoring import BY_RULE, Scorer
 from dqwatch.models.text_causes import diagnose_texts
 
 _STATE_REASONS = {State.NULL: Reason.MISSING, State.INVALID: Reason.WRONG_TYPE, State.ODD: Reason.ODD_SHAPE}
-_STILL_WRONG = 0.0
+_LEAST_CORRELATION = 0.2
 
 
 def diagnose(suspects: Suspects, scorer: Scorer) -> Diagnoses:
@@ -21,8 +22,8 @@ def diagnose(suspects: Suspects, scorer: Scorer) -> Diagnoses:
     for column, row in np.argwhere(suspects.flagged & ~explained).tolist():
         found[column, row] = Diagnosis(_symptom(suspects, column, row))
     suspects.flagged |= explained
+    _spare_joint_extremes(suspects, found, explained)
     _suggest_values(suspects, scorer, found)
-    _verify(suspects, scorer, found)
     return found
 
 
@@ -42,12 +43,32 @@ def _symptom(suspects: Suspects, column: int, row: int) -> Reason:
     return Reason.UNLIKELY
 
 
+def _spare_joint_extremes(suspects: Suspects, found: Diagnoses, explained: np.ndarray) -> None:
+    """Numbers that rise together, and are both beyond their range for no known cause, bear each other out.
+
+    That is how a bulk order or a storm looks, so neither gets a guess.
+    """
+    encoder = suspects.encoder
+    extremes = [cell for cell, diagnosis in found.items() if diagnosis.reason is Reason.OUT_OF_RANGE]
+    if not extremes:
+        return
+    sides = np.zeros((len(encoder.nodes), len(suspects.frame)))  # 1 above the range, and -1 below it
+    for column, node in encoder.node_of.items():
+        if encoder.columns[column].role is Role.NUMBER:
+            values, knots = suspects.frame.values[column], encoder.codebooks[node].knots
+            sides[node] = ~explained[column] * ((values > knots[-1]).astype(int) - (values < knots[0]))
+    for column, row in (cell for cell in extremes if cell[0] in encoder.node_of):
+        node = encoder.node_of[column]
+        together = encoder.partial_correlations[node] * sides[:, row] * sides[node, row]
+        found[column, row].verbatim = bool(together.max() > _LEAST_CORRELATION)
+
+
 def _suggest_values(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> None:
     """Where no cause gave a value: the one that a relation settles, or else the networks' guess."""
     encoder, frame = suspects.encoder, suspects.frame
     wanted: dict[int, list[int]] = {}
     for (column, row), diagnosis in found.items():
-        if diagnosis.value is not None:
+        if diagnosis.value is not None or diagnosis.verbatim:
             continue
         about = encoder.columns[column]
         if (about.role is Role.NUMBER or about.values) and not _merely_new(suspects, column, row):
@@ -65,27 +86,11 @@ def _suggest_values(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> Non
                 diagnosis.value = value
                 # A broken relation may be a true change, like a new fee. A cell with no value has nothing to lose.
                 empty = frame.states[column, row] in (State.NULL, State.INVALID)
-                diagnosis.safe = bool(settled and empty and suspects.scores[column, row] > BY_RULE)
+                if settled and empty and suspects.scores[column, row] > BY_RULE:
+                    diagnosis.certainty = Certainty.LIKELY
+                    diagnosis.recognised = means_null(suspects.text(column, row))  # other text may say something
 
 
 def _merely_new(suspects: Suspects, column: int, row: int) -> bool:
     """In an open column a new value is flagged only for breaking a lookup, which then says what it should be."""
     return suspects.frame.states[column, row] == State.NEW and not suspects.encoder.columns[column].open
-
-
-def _verify(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> None:
-    """A safe repair must look right once made, and break no relation."""
-    safe = {cell: diagnosis for cell, diagnosis in found.items() if diagnosis.safe}
-    if not safe:
-        return
-    changed, places = np.unique([row for _, row in safe], return_inverse=True)
-    unclear, scores, statuses = scorer.second_look(with_repairs(suspects.frame, changed, safe))
-    doubtful = scores > _STILL_WRONG
-    for relation, before, after in zip(suspects.encoder.relations, suspects.statuses[:, changed], statuses):
-        doubtful[list(relation.members)] |= (after < 0) & (before >= 0)
-    clear = np.asarray(~doubtful.any(0))
-    clear[unclear] = False
-    for ((column, _), diagnosis), index, clears in zip(safe.items(), places.tolist(), clear[places].tolist()):
-        involved = (column,) if diagnosis.partner is None else (column, diagnosis.partner)
-        diagnosis.clears = clears
-        diagnosis.safe = clears or not any(doubtful[at, index] for at in involved)

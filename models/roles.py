@@ -1,6 +1,5 @@
 """Work out each column's role from clean records, and profile it in that role."""
 
-import re
 from collections.abc import Mapping
 
 import msgspec
@@ -9,22 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.stats import rankdata
 
-from dqwatch.models import cells
+from dqwatch.models import cells, names
 from dqwatch.models.calendar import CALENDAR_RANGES, followed_part
-from dqwatch.models.columns import Column, Role, words_of
+from dqwatch.models.categories import MAX_CATEGORIES, MOST, profile_category
+from dqwatch.models.cells import share_of
+from dqwatch.models.columns import Column, Role
 from dqwatch.models.errors import InputError
 from dqwatch.models.shapes import learn_shape
-from dqwatch.models.spelling import Slip, Speller, template_of
 
 MAX_COLUMNS = 1000
-MAX_CATEGORIES = 20_000
-_MOST = 0.97  # the share of a column that settles its type; the rest are errors in the training data
 _STRAY_NULLS = 0.0005
-_SLIP_RARITY = 100
-_MOST_TEMPLATES = 20
 _YEAR = 365.25 * 86400
-_KEY_WORDS = {"id", "uuid", "guid", "key", "email", "mail", "phone", "ssn", "iban", "token", "ip"}
-_TIME_WORDS = {"ts", "time", "timestamp", "datetime", "date", "at", "epoch", "created", "updated", "modified"}
+_SLOW = 0.2  # as often as in shuffled rows, a value differs from the one before it
 
 
 def profile_columns(table: pa.Table, overrides: Mapping[str, Role]) -> list[Column]:
@@ -37,16 +32,12 @@ def profile_columns(table: pa.Table, overrides: Mapping[str, Role]) -> list[Colu
     times = [cells.as_times(arrays[name]) for name, role in roles.items() if role is Role.TIME]
     columns = []
     for name, role in roles.items():
-        if role is Role.NUMBER and name not in overrides and _advances(name, cells.as_numbers(arrays[name]), times):
-            role = Role.COUNTER
+        if role is Role.NUMBER and name not in overrides:
+            role = _role_of_numbers(name, arrays[name], times)
         column = _profile(name, role, arrays[name], times)
-        quoted = column.numeric and table.field(name).metadata == cells.TYPED_AS_TEXT
+        quoted = column.holds_numbers and table.field(name).metadata == cells.TYPED_AS_TEXT
         columns.append(msgspec.structs.replace(column, quoted=quoted))
     return columns
-
-
-def _share(mask: pa.Array) -> float:
-    return pc.mean(mask).as_py() or 0.0
 
 
 def _blanks(array: pa.Array) -> tuple[str, ...]:
@@ -62,30 +53,55 @@ def _role_by_content(name: str, array: pa.Array) -> Role:
     present = array.filter(~cells.nulls(array, _blanks(array)))
     if not len(present):
         return Role.CATEGORY
-    texts, words = cells.as_texts(present), words_of(name)
+    texts = cells.as_texts(present)
     distinct = len(pc.unique(texts))
     unique = distinct > max(0.9 * len(texts), 20)
-    keyed = words[-1] in _KEY_WORDS and (distinct > 1000 or distinct > max(0.5 * len(texts), 20))
+    keyed = names.names_a_key(name) and (distinct > 1000 or distinct > max(0.5 * len(texts), 20))
     numbers = cells.as_numbers(present)
-    padded = _share(pc.match_substring_regex(texts, r"^0\d+$")) > 0.001
-    if np.isfinite(numbers).mean() >= _MOST and not padded:
+    if np.isfinite(numbers).mean() >= MOST and not _has_leading_zeros(texts):
         numbers = numbers[np.isfinite(numbers)]
-        if _TIME_WORDS & set(words) and _looks_like_epoch(numbers):
+        if names.names_a_time(name) and _looks_like_epoch(numbers):
             return Role.TIME
         whole = bool(np.all(numbers % 1 == 0))
         never_repeats = unique and distinct == len(texts) and np.ptp(numbers) < len(texts) ** 2 / 10
         return Role.IDENTIFIER if whole and (keyed or never_repeats or np.median(numbers) > 2**53) else Role.NUMBER
-    if np.isfinite(cells.iso_times(texts[:2000])).mean() >= _MOST:
+    if np.isfinite(cells.iso_times(texts[:2000])).mean() >= MOST:
         return Role.TIME
-    if _share(pc.starts_with(texts, "[")) >= _MOST:
+    if share_of(pc.starts_with(texts, "[")) >= MOST:
         return Role.TEXT
-    if _share(pc.match_substring_regex(texts, r"^\d{1,4}[/.-]\w{1,3}[/.-]\d{2,4}\b|^\d\d?:\d\d:\d\d")) >= _MOST:
+    if share_of(pc.match_substring_regex(texts, r"^\d{1,4}[/.-]\w{1,3}[/.-]\d{2,4}\b|^\d\d?:\d\d:\d\d")) >= MOST:
         return Role.TEXT  # a date in a local form: which part is the month cannot be known
-    if keyed or distinct > min(max(0.6 * len(texts), 20), MAX_CATEGORIES):
+    if keyed or _hardly_repeat(distinct, len(texts)):
         even = np.ptp(pc.utf8_length(texts).to_numpy()) == 0
-        coded = _share(pc.match_substring_regex(texts, r"^[\w.:-]*\d[\w.:-]*$")) >= 0.9
+        coded = share_of(pc.match_substring_regex(texts, r"^[\w.:-]*\d[\w.:-]*$")) >= 0.9
         return Role.IDENTIFIER if even or coded else Role.TEXT
     return Role.CATEGORY
+
+
+def _has_leading_zeros(texts: pa.Array) -> bool:
+    return share_of(pc.match_substring_regex(texts, r"^0\d+$")) > 0.001
+
+
+def _is_numbered(array: pa.Array) -> bool:
+    """Whether it holds whole numbers that a float can keep, and nothing in their spelling would be lost."""
+    present = array.filter(~cells.nulls(array, _blanks(array)))
+    numbers = cells.as_numbers(present)
+    whole = (numbers % 1 == 0) & (np.abs(numbers) < 2**53)
+    return bool(len(present)) and whole.mean() >= MOST and not _has_leading_zeros(cells.as_texts(present))
+
+
+def _role_of_numbers(name: str, array: pa.Array, times: list[np.ndarray]) -> Role:
+    numbers = cells.as_numbers(array)
+    if _advances(name, numbers, times):
+        return Role.COUNTER
+    if not (names.names_a_code(name) and _is_numbered(array)):
+        return Role.NUMBER
+    present = numbers[np.isfinite(numbers)]
+    return Role.IDENTIFIER if _hardly_repeat(len(np.unique(present)), len(present)) else Role.CATEGORY
+
+
+def _hardly_repeat(distinct: int, rows: int) -> bool:
+    return distinct > min(max(0.6 * rows, 20), MAX_CATEGORIES)
 
 
 def _looks_like_epoch(numbers: np.ndarray) -> bool:
@@ -100,13 +116,17 @@ def _calendar_part(name: str, numbers: np.ndarray, times: list[np.ndarray]) -> s
         return None
     if part := next(filter(None, (followed_part(numbers, seconds) for seconds in times)), None):
         return part
-    named = re.sub(r"_(number|num|no|nr|of_[a-z]+)$", "", "_".join(words_of(name))).rpartition("_")[2]
-    if named not in CALENDAR_RANGES:
+    if not (named := names.calendar_part_in(name, _changes_slowly(present))):
         return None
     low, high = CALENDAR_RANGES[named]
     cycle = 12 if named == "hour" else high - max(low, 1) + 1  # many things sleep at night
     unfinished = len(np.unique(present)) < 0.95 * cycle
     return named if unfinished and low <= present.min() and present.max() <= high else None
+
+
+def _changes_slowly(numbers: np.ndarray) -> bool:
+    shares = np.unique(numbers, return_counts=True)[1] / len(numbers)
+    return bool(np.count_nonzero(np.diff(numbers)) < _SLOW * (1 - np.sum(shares**2)) * len(numbers))
 
 
 def _advances(name: str, numbers: np.ndarray, times: list[np.ndarray]) -> bool:
@@ -134,6 +154,8 @@ def _decimals(numbers: np.ndarray) -> tuple[int, bool]:
 def _profile(name: str, role: Role, array: pa.Array, times: list[np.ndarray]) -> Column:
     if role is Role.IGNORE:
         return Column(name, role)
+    if role is Role.CATEGORY and _is_numbered(array):
+        return _profile_numbered(name, array)
     measured = role in (Role.NUMBER, Role.COUNTER, Role.TIME)
     blanks = _blanks(array) if measured else ()  # among categories, "NA" may be Namibia
     missing = cells.nulls(array, blanks)
@@ -141,7 +163,7 @@ def _profile(name: str, role: Role, array: pa.Array, times: list[np.ndarray]) ->
     if not measured:
         texts = cells.as_texts(array.filter(~missing))
         if role is Role.CATEGORY:
-            return _profile_category(name, texts, required)
+            return profile_category(name, texts, required)
         return Column(name, role, required, shape=learn_shape(texts, free=role is Role.TEXT))
 
     values = cells.as_times(array) if role is Role.TIME else cells.as_numbers(array)
@@ -157,54 +179,9 @@ def _profile(name: str, role: Role, array: pa.Array, times: list[np.ndarray]) ->
     return Column(name, role, required, blanks, *_decimals(present))
 
 
-def _profile_category(name: str, texts: pa.Array, required: bool) -> Column:
-    boolean = len(texts) > 0 and _share(pc.is_in(pc.utf8_lower(texts), pa.array(["true", "false"]))) >= _MOST
-    texts = pc.utf8_lower(texts) if boolean else texts
-    texts = texts.filter(pc.invert(pc.is_in(texts, pa.array(_slips(_tally(texts)), pa.string()))))
-    tally = _tally(texts)
-    kept = [(value, count) for value, count in tally[:MAX_CATEGORIES] if count >= 2]
-    keeps_growing, templates = _keeps_growing(texts), []
-    if keeps_growing:
-        forms = pa.array(map(template_of, texts.to_pylist()), pa.string())
-        templates = [] if _keeps_growing(forms) else [form for form, count in _tally(forms) if count >= 2]
-    return Column(
-        name,
-        Role.CATEGORY,
-        required,
-        values=tuple(value for value, _ in kept),
-        counts=tuple(count for _, count in kept),
-        open=keeps_growing,
-        templates=tuple(templates) if len(templates) <= _MOST_TEMPLATES else (),
-        boolean=boolean,
-        shape=learn_shape(pc.unique(texts), free=_share(pc.match_substring_regex(texts, r"\pL\p{Ll}")) > 0.5),
-    )
-
-
-def _tally(texts: pa.Array) -> list[tuple[str, int]]:
-    counted = ((row["values"], row["counts"]) for row in pc.value_counts(texts).to_pylist())
-    return sorted(counted, key=lambda item: (-item[1], item[0]))
-
-
-def _slips(tally: list[tuple[str, int]]) -> list[str]:
-    """Values that are evidently errors in the training data: a keystroke away from one that is far more common."""
-    rare = [(value, count) for value, count in tally[:MAX_CATEGORIES] if count * _SLIP_RARITY <= tally[0][1]]
-    matches = Speller([value for value, count in tally if count >= _SLIP_RARITY]).matches([value for value, _ in rare])
-    return [
-        value
-        for (value, count), found in zip(rare, matches)
-        if any(
-            (match.evident or (match.slip is Slip.KEYSTROKE and len(value) > 4))
-            and count * _SLIP_RARITY <= tally[match.code][1]
-            for match in found
-        )
-    ]
-
-
-def _keeps_growing(texts: pa.Array) -> bool:
-    """Values seen once foretell the share of unseen ones (Good and Turing); late arrivals show a moving set."""
-    one_offs = sum(count == 1 for _, count in _tally(texts))
-    cut = len(texts) * 3 // 4
-    late = texts[cut:].filter(pc.invert(pc.is_in(texts[cut:], pc.unique(texts[:cut]))))
-    return (one_offs >= 3 and one_offs > 0.001 * len(texts)) or (
-        len(pc.unique(late)) >= 3 and len(late) > 0.005 * len(texts)
-    )
+def _profile_numbered(name: str, array: pa.Array) -> Column:
+    """A category whose values are whole numbers, and are read and written as numbers."""
+    blanks = _blanks(array)
+    missing = cells.nulls(array, blanks)
+    column = profile_category(name, cells.as_codes(array.filter(~missing)), bool(missing.mean() <= _STRAY_NULLS))
+    return msgspec.structs.replace(column, blanks=blanks, numbered=True)

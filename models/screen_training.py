@@ -24,7 +24,7 @@ def fit_screen(scorer: Scorer, course: Course, steps: int, rng: np.random.Genera
     """None where it would let so much through that it saves no time."""
     encoder, device = course.encoder, course.device
     screen = Screen(encoder.sizes, scorer.dquag.neighbours).to(device)
-    planter, miss_weight = Planter(encoder.columns, encoder.nodes, course.clean, rng), torch.tensor(4.0, device=device)
+    planter, miss_weight = Planter(encoder, course.clean, rng), torch.tensor(4.0, device=device)
 
     def losses() -> Iterator[Tensor]:
         for rows in course.draws(rng):

@@ -9,7 +9,7 @@ import numpy as np
 from dqwatch.models.cells import text_of
 from dqwatch.models.columns import Column, Role
 from dqwatch.models.diagnosis import Diagnosis, with_repairs
-from dqwatch.models.findings import Finding, RepairMode, value_of
+from dqwatch.models.findings import Certainty, Finding, RepairMode, value_of
 from dqwatch.models.frame import Frame
 
 _ROUNDS = 5
@@ -27,10 +27,11 @@ Examine = Callable[[Frame, np.ndarray], Cases]  # takes a frame, and the number 
 
 def settle(columns: Sequence[Column], frame: Frame, examine: Examine, policy: list[RepairMode]) -> list[Finding]:
     cases = examine(frame, np.arange(len(frame)))
-    _settle_safe_repairs(cases, frame, examine)
+    for certainty in (Certainty.SAFE, Certainty.LIKELY):
+        _settle_repairs(cases, frame, examine, policy, certainty)
     for row in cases.values():
-        for column, case in row.items():
-            case.finding.applied = case.diagnosis.safe and _allowed(policy, column, case.diagnosis)
+        for column, case in _at_least(row, Certainty.LIKELY).items():
+            case.finding.applied = _allowed(policy, column, case.diagnosis)
     if RepairMode.ALL in policy:
         _settle_guesses(columns, cases, frame, examine, policy)
     return [cases[row][column].finding for row in sorted(cases) for column in sorted(cases[row])]
@@ -38,9 +39,13 @@ def settle(columns: Sequence[Column], frame: Frame, examine: Examine, policy: li
 
 def _allowed(policy: list[RepairMode], column: int, diagnosis: Diagnosis) -> bool:
     """A swap needs the consent of both its columns."""
-    partner, safe = diagnosis.partner, diagnosis.safe
-    consents = policy[column].allows(safe) and (partner is None or policy[partner].allows(safe))
+    partner, certainty = diagnosis.partner, diagnosis.certainty
+    consents = policy[column].allows(certainty) and (partner is None or policy[partner].allows(certainty))
     return consents and diagnosis.value is not None
+
+
+def _at_least(own: dict[int, Case], certainty: Certainty) -> dict[int, Case]:
+    return {column: case for column, case in own.items() if case.diagnosis.certainty >= certainty}
 
 
 def _examine_repaired(frame: Frame, repairs: Cases, examine: Examine) -> Cases:
@@ -49,34 +54,39 @@ def _examine_repaired(frame: Frame, repairs: Cases, examine: Examine) -> Cases:
     return examine(with_repairs(frame, rows, cells), rows) if repairs else {}
 
 
-def _settle_safe_repairs(cases: Cases, frame: Frame, examine: Examine) -> None:
-    """One repair can make another sure, or clear a cell that only looked wrong beside it."""
+def _settle_repairs(
+    cases: Cases, frame: Frame, examine: Examine, policy: list[RepairMode], certainty: Certainty
+) -> None:
+    """One repair can make another sure, or clear a cell that only looked wrong beside it.
 
-    def safe(own: dict[int, Case]) -> dict[int, Case]:
-        return {column: case for column, case in own.items() if case.diagnosis.safe}
-
+    This settles the rows that have a repair of just this certainty, with the surer ones made too.
+    """
     made, restless = {}, []
     for row, own in cases.items():
-        if repairs := safe(own):
-            if next(iter(repairs.values())).diagnosis.clears:
-                cases[row] = repairs
+        if clears := [case.diagnosis.clears for case in own.values() if case.diagnosis.certainty is certainty]:
+            if all(clears):
+                cases[row] = _at_least(own, certainty)
             else:
-                made[row] = repairs
+                made[row] = _at_least(own, certainty)
     for _ in range(_ROUNDS):
         later = _examine_repaired(frame, made, examine)
         for row in [*made]:
             found = later.get(row, {})
-            if not (more := safe(found)):
+            if not (more := _at_least(found, certainty)):
                 untouched = {c: case for c, case in found.items() if case.diagnosis.partner not in made[row]}
                 cases[row] = untouched | made.pop(row)
             elif more.keys() & made[row].keys():
                 restless.append(row)
                 del made[row]
             else:
+                if not all(_allowed(policy, column, case.diagnosis) for column, case in made[row].items()):
+                    for case in more.values():  # its witness may be a repair that is only suggested
+                        case.diagnosis.certainty = certainty
                 made[row] |= more
     for row in [*restless, *made]:  # repairs that lead to no rest were not sure after all
         for case in cases[row].values():
-            case.diagnosis.safe = False
+            if case.diagnosis.certainty is certainty:
+                case.diagnosis.certainty = Certainty.GUESS
 
 
 def _settle_guesses(
@@ -87,7 +97,7 @@ def _settle_guesses(
     def wanted(own: dict[int, Case]) -> dict[int, Case]:
         return {column: case for column, case in own.items() if _allowed(policy, column, case.diagnosis)}
 
-    # Starting from the safe repairs alone, as a second run over a row that got no guesses would.
+    # Starting from the surer repairs alone, as a second run over a row that got no guesses would.
     made = {row: {at: case for at, case in own.items() if case.finding.applied} for row, own in cases.items()}
     for _ in range(_ROUNDS + 1):
         later = _examine_repaired(frame, made, examine)

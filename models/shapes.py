@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dqwatch.models.columns import Shape
+from dqwatch.models.columns import Column, Shape
+from dqwatch.models.spelling import template_of
 
 LOWER, UPPER, DIGIT, SPACE, JOINER, SYMBOL, FOREIGN, CONTROL = (1 << bit for bit in range(8))
 _CLASS_OF_BYTE = np.full(256, CONTROL, np.uint8)
@@ -21,6 +22,16 @@ for _bit, _characters in {
 }.items():
     _CLASS_OF_BYTE[list(_characters.encode())] = _bit
 
+_CLASS_NAMES = {
+    LOWER: "small letters",
+    UPPER: "capitals",
+    DIGIT: "digits",
+    SPACE: "white space",
+    JOINER: "a hyphen, underscore or dot",
+    SYMBOL: "punctuation",
+    FOREIGN: "characters outside ASCII",
+    CONTROL: "control characters",
+}
 _UNLIMITED = 2**31
 _STRAY = 0.0005  # training may hold this share of wrong texts without their shapes becoming normal
 
@@ -60,3 +71,20 @@ def misshapen(texts: pa.Array, shape: Shape) -> np.ndarray:
     lengths, classes = _measure(texts)
     strange = (classes & (0xFF ^ shape.allowed) > 0) | (classes & shape.needed != shape.needed)
     return strange | (lengths < shape.shortest) | (lengths > shape.longest)
+
+
+def oddity(column: Column, text: str) -> str | None:
+    """How a text differs from those that training showed, as the rest of a sentence about it; None if it does not."""
+    if not (shape := column.shape):
+        return None
+    classes = int(np.bitwise_or.reduce(_CLASS_OF_BYTE[np.frombuffer(text.encode(), np.uint8)]))
+    for bit, name in _CLASS_NAMES.items():
+        if classes & bit & ~shape.allowed:
+            return f"has {name}, unlike the values in training"
+        if shape.needed & bit & ~classes:
+            return f"lacks {name}, which every value in training has"
+    if not shape.shortest <= len(text) <= shape.longest:
+        return f"is {'shorter' if len(text) < shape.shortest else 'longer'} than the values in training"
+    if column.templates and template_of(text) not in column.templates:
+        return "differs from the values in training in more than its digits"
+    return None

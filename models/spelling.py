@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from enum import IntEnum
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
+
+from dqwatch.models.columns import Slip
 
 _ADJACENT_KEYS = {
     pair for row in ("qwertyuiop", "asdfghjkl", "zxcvbnm") for a, b in pairwise(row) for pair in (a + b, b + a)
@@ -20,18 +21,10 @@ _LONGEST_COMPARED = 400
 _TEXTS_AT_ONCE = 2048
 
 
-class Slip(IntEnum):
-    """From the surest kind to the least sure."""
-
-    FORMAT = 0  # case or padding
-    KEYSTROKE = 1  # a neighbouring key, or a letter dropped, doubled or transposed
-    EDIT = 2  # any other small difference
-
-
 class Match(NamedTuple):
     code: int
     slip: Slip
-    evident: bool  # the text alone shows what was meant, as no real value is likely to look like this
+    evident: bool  # the text alone suggests what was meant, as few real values would look like this
 
 
 def _fold(text: str) -> str:
@@ -75,16 +68,24 @@ def _overtyped(text: str, known: str) -> bool:
     return not variant and _word_length(known, places[0]) >= (4 if len(text) >= 12 else 8)
 
 
+def one_edit_apart(text: str, known: str) -> bool:
+    return OSA.distance(text, known, score_cutoff=1) == 1
+
+
 def template_of(text: str) -> str:
     """What "12 patients" and "7 patients" have in common."""
     return _DIGITS.sub("0", text)
 
 
 class Speller:
-    """`values` come commonest first, so that ties go to the likelier one."""
+    """`values` come commonest first, so that ties go to the likelier one.
 
-    def __init__(self, values: Sequence[str]) -> None:
+    No slip of the kinds in `look_alikes` is evident, as real values differ from each other in those ways.
+    """
+
+    def __init__(self, values: Sequence[str], look_alikes: Sequence[Slip] = ()) -> None:
         self.values = values
+        self.look_alikes = look_alikes
         self.compared = list(values[:_COMPARED_VALUES])
 
     @cached_property
@@ -113,7 +114,9 @@ class Speller:
     def _matches(self, text: str, distances: np.ndarray) -> list[Match]:
         same = [code for code in self._folded.get(_fold(text), ()) if self.values[code] != text]
         if same:
-            return [Match(code, Slip.FORMAT, len(same) == 1 and not self._case_matters) for code in same]
+            if padded := [code for code in same if self.values[code] == text.strip()]:
+                return [self._match(padded[0], Slip.PADDING, True)]
+            return [self._match(code, Slip.CASE, len(same) == 1 and not self._case_matters) for code in same]
         if len(text) > _LONGEST_COMPARED:
             return []
         close = np.flatnonzero((distances > 0) & (distances <= min(max(1, (len(text) + 1) // 3), 16)))
@@ -124,5 +127,8 @@ class Speller:
             # "DE" and "DR" or "Zone A" and "Zone S" are both real; so are the look-alikes of a crowded column.
             alone = np.count_nonzero((distances > 0) & (distances <= distances[code])) == 1
             evident = _overtyped(text, known) or (at is not None and _word_length(known, at) >= 5)
-            found.append(Match(code, Slip.EDIT if at is None else Slip.KEYSTROKE, bool(alone) and evident))
-        return sorted(found, key=lambda match: match.slip)
+            found.append(self._match(code, Slip.EDIT if at is None else Slip.KEYSTROKE, bool(alone) and evident))
+        return sorted(found, key=lambda match: match.slip is Slip.EDIT)
+
+    def _match(self, code: int, slip: Slip, evident: bool) -> Match:
+        return Match(code, slip, evident and slip not in self.look_alikes)

@@ -21,10 +21,12 @@ from dqwatch.models.model import Model, Provenance, Usual
 from dqwatch.models.networks import Arrays
 from dqwatch.models.published.cdc import PublishedCDC, PublishedCDCSettings
 from dqwatch.models.published.dquag import PublishedDQuaG, PublishedDQuaGSettings
+from dqwatch.models.witnesses import Witness, can_witness
 
-FORMAT = 1
+FORMAT = 2
 _ID_LENGTH = 12
 _CPU = torch.device("cpu")
+_Settings = JudgeSettings | PublishedDQuaGSettings | PublishedCDCSettings
 
 
 class _Description(msgspec.Struct):
@@ -86,10 +88,21 @@ def load(path: Path, device: torch.device = _CPU) -> Model:
             raise InputError(f"{path} has model format {header.format}, and this dqwatch reads up to {FORMAT}")
         if _checksum(bytes(header.model), arrays) != header.sha256:
             raise InputError(f"{path} is damaged: its checksum does not match")
-        model = _assemble(msgspec.json.decode(header.model, type=_Description), arrays, device)
-        return replace(model, id=header.sha256[:_ID_LENGTH])
+        description = msgspec.json.decode(header.model, type=_Description)
+        if header.format == 1:
+            description = _from_format_1(description)
+        return replace(_assemble(description, arrays, device), id=header.sha256[:_ID_LENGTH])
     except (safetensors.SafetensorError, msgspec.DecodeError, UnicodeError, KeyError) as error:
         raise InputError(f"{path} is damaged or is no dqwatch model ({error})") from error
+
+
+def _from_format_1(description: _Description) -> _Description:
+    """It does not say how often each relation was broken, so each that could be a witness is one."""
+    settings = msgspec.json.decode(description.settings, type=_Settings)
+    if isinstance(settings, JudgeSettings):
+        able = (at for at, relation in enumerate(settings.relations) if can_witness(relation, description.columns))
+        settings = msgspec.structs.replace(settings, witnesses=tuple(Witness(at, 0.0) for at in able))
+    return msgspec.structs.replace(description, settings=msgspec.Raw(msgspec.json.encode(settings)))
 
 
 def _checksum(description: bytes, arrays: Arrays) -> str:
@@ -107,7 +120,7 @@ def _assemble(description: _Description, arrays: Arrays, device: torch.device) -
 
 
 def _restore(framer: Framer, encoded: msgspec.Raw, arrays: Arrays, device: torch.device) -> Method:
-    settings = msgspec.json.decode(encoded, type=JudgeSettings | PublishedDQuaGSettings | PublishedCDCSettings)
+    settings = msgspec.json.decode(encoded, type=_Settings)
     if isinstance(settings, PublishedDQuaGSettings):
         return PublishedDQuaG.restore(framer, settings, arrays, device)
     if isinstance(settings, PublishedCDCSettings):

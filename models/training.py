@@ -1,5 +1,6 @@
 """From a table of clean records to a calibrated model."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -23,6 +24,7 @@ from dqwatch.models.recipe import MethodName, Recipe
 
 _CPU = torch.device("cpu")
 _DEFAULTS = Recipe()
+_SAMPLE_ROWS = 40_000
 _STEADIEST = 400.0  # no stream is trusted to be steadier than this concentration
 _LEARNERS: dict[MethodName, Callable[[Material, Recipe], Method]] = {
     MethodName.DEFAULT: learn_judge,
@@ -52,7 +54,10 @@ def train(
     held_out = distinct[np.concatenate(stretches)]
     known, fit = everything.take(distinct), everything.take(np.setdiff1d(distinct, held_out))
     rng = np.random.default_rng(recipe.seed)
-    material = Material(framer, nodes, known, fit, table.take(held_out), rng, device, progress)
+    sample = table.take(distinct[:: math.ceil(len(distinct) / _SAMPLE_ROWS)])
+    material = Material(
+        framer, nodes, known, fit, everything.take(held_out), table.take(held_out), sample, rng, device, progress
+    )
 
     with _repeatable(recipe.seed):
         method = _LEARNERS[recipe.method](material, recipe)

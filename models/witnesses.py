@@ -6,18 +6,19 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.columns import Column, Role, State
-from dqwatch.models.diagnosis import Diagnoses, Suspects
+from dqwatch.models.diagnosis import UNSEEN_STATES, Diagnoses, Suspects
 from dqwatch.models.findings import Reason
+from dqwatch.models.names import names_a_code
 from dqwatch.models.relations import Lookup, Product, Relation, Sum
 
 # The share of exceptions that a witness may have had. A filled cell is wrong as often as its relation is,
 # while a cause and a relation that agree on a value have each other's support.
 _MOST_EXCEPTIONS, _MOST_EXCEPTIONS_TO_FILL = 0.01, 0.002
 _LEAST_LATER_ROWS = 30
+_LEAST_PAIRS = 20
 _ROUNDING = 0.01  # an equation must pin a value down to this share of it, or to its last digit
 # In log odds. `total = price * count` gives the price as readily as the total, so the networks must know which is off.
 _LEAST_LEAD = 3.0
-_DOUBTED = 0.0  # a cell that is likelier wrong than right vouches for nothing
 
 
 class Witness(msgspec.Struct, frozen=True):
@@ -49,6 +50,15 @@ def choose_witnesses(
     return tuple(chosen)
 
 
+def _may_gain_values(lookup: Lookup, columns: Sequence[Column]) -> bool:
+    """With one town to each of a few countries, the town follows from the country only until the next town comes.
+
+    Many such pairs, or a code and its name, are one to one by nature.
+    """
+    few_pairs = len(lookup.results) < _LEAST_PAIRS and len({*lookup.results}) == len(lookup.results)
+    return few_pairs and not any(names_a_code(columns[at].name) for at in lookup.members)
+
+
 def witnessed(suspects: Suspects, repairs: Diagnoses, witnesses: Sequence[Witness]) -> np.ndarray:
     """For each repair, whether a relation that did not hold gives its value from cells that it leaves alone.
 
@@ -60,25 +70,32 @@ def witnessed(suspects: Suspects, repairs: Diagnoses, witnesses: Sequence[Witnes
     partners = np.array([-1 if repair.partner is None else repair.partner for repair in repairs.values()], int)
     negated = np.array([repair.reason is Reason.SIGN for repair in repairs.values()], bool)
     filled = np.isin(suspects.frame.states[columns, rows], (State.NULL, State.INVALID))
+    unseen = np.isin(suspects.frame.states[columns, rows], UNSEEN_STATES)
     steps = np.array([column.step for column in suspects.encoder.columns])[columns]
     margins = np.maximum(steps, _ROUNDING * np.abs(values) * ~filled)
     trials, scores = suspects.frame.values[:, rows], suspects.scores[:, rows]
     doubts = scores[columns, each]
     scores[columns, each] = -np.inf
 
+    relations = [suspects.encoder.relations[witness.relation] for witness in witnesses]
+    for witness, relation in zip(witnesses, relations):  # a cell that another witness disputes vouches for nothing
+        apart = ~np.isin(columns, relation.members) & ~np.isin(partners, relation.members)
+        scores[np.ix_(relation.members, apart & (suspects.statuses[witness.relation, rows] < 0))] = np.inf
+
     def holds(relation: Relation, offset: np.ndarray | float) -> np.ndarray:
         trials[columns, each] = values + offset
         return np.asarray(relation.status(trials) > 0)
 
     found = np.zeros(len(rows), bool)
-    for witness in witnesses:
-        relation = suspects.encoder.relations[witness.relation]
+    for witness, relation in zip(witnesses, relations):
         members = list(relation.members)
         gives = np.isin(columns, members)
         if isinstance(relation, Lookup):  # it reads one way only; and a refund has the list price too, but for its sign
             gives = (columns == relation.target) & ~negated
+            if gives.any() and _may_gain_values(relation, suspects.encoder.columns):
+                gives &= ~unseen
         gives &= (suspects.statuses[witness.relation, rows] <= 0) & ~np.isin(partners, members)
-        gives &= scores[members].max(0) <= np.minimum(doubts - _LEAST_LEAD, _DOUBTED)
+        gives &= scores[members].max(0) <= doubts - _LEAST_LEAD
         gives &= ~filled | (witness.exceptions <= _MOST_EXCEPTIONS_TO_FILL)
         if gives.any():
             found |= gives & holds(relation, 0.0) & ~holds(relation, margins) & ~holds(relation, -margins)

@@ -25,7 +25,7 @@ from dqwatch.monitor.verdicts import Status, judge
 
 Table = TypeVar("Table", pd.DataFrame, pa.Table)
 Choice = TypeVar("Choice", bound=StrEnum)
-Repair = Literal["safe", "all", "none"]
+Repair = Literal["safe", "likely", "all", "none"]
 Device = Literal["auto", "cpu", "cuda"]
 
 

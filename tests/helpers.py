@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from dqwatch.models.findings import SAFE_REPAIRS
+from dqwatch.models import training
+from dqwatch.models.findings import SAFE_REPAIRS, RepairMode, RepairPolicy
+from dqwatch.models.recipe import Recipe
+from dqwatch.models.roles import profile_columns
 from dqwatch.monitor.demo.orders import orders
 from dqwatch.monitor.formats.json_records import JSON
 from dqwatch.monitor.formats.records import read_all_fields
@@ -17,6 +20,7 @@ from dqwatch.monitor.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "dqwatch.monitor"]
+LIKELY = RepairPolicy(RepairMode.LIKELY)
 
 
 def require(reason_against):
@@ -44,6 +48,27 @@ def table_of(records):
 def relay(model, bodies, repair=SAFE_REPAIRS, room=10**6, codec=JSON, **options):
     core = Relay(model, "orders", Settings(repair, **options), codec)
     return core.relay(Arrivals(bodies, room=lambda at: room))
+
+
+def train(table, **recipe):
+    return training.train(table, profile_columns(table, {}), Recipe(**recipe))
+
+
+def outcomes(model, records, repair=RepairMode.SAFE, **columns):
+    """Each record as it comes out, with its findings."""
+    relayed = relay(model, [*map(encode, records)], RepairPolicy(repair, columns))
+    return [
+        (
+            json.loads(relayed.rewrites[at].value) if at in relayed.rewrites else record,
+            relayed.verdicts.findings.get(at, []),
+        )
+        for at, record in enumerate(records)
+    ]
+
+
+def repairs(model, records, repair=RepairMode.SAFE):
+    """The explanation of each change that is made."""
+    return [f.explanation for f in model.check(table_of(records), RepairPolicy(repair)).findings if f.applied]
 
 
 def dqwatch(*words, **options):

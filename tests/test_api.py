@@ -19,7 +19,7 @@ def test_a_frame_keeps_its_index_and_types_and_is_not_touched(model_path, good_o
         [in_cents(true[0]), mistyped(true[1]), times_swapped(true[2]), true[3] | {"quantity": None}, *true[4:]]
     )
     before = dirty.copy()
-    result = dqwatch.load(model_path).check(dirty)
+    result = dqwatch.load(model_path).check(dirty, repair="likely")
     assert (result.statuses[:5], result.error_ratio) == (["repaired"] * 4 + ["clean"], 0.2)
     pd.testing.assert_frame_equal(result.repaired, frame_of(true), check_categorical=False)
     pd.testing.assert_frame_equal(dirty, before)

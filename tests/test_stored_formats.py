@@ -7,19 +7,36 @@ import pyarrow as pa
 import pytest
 
 from dqwatch.models import store
+from dqwatch.models.accepting import accept
+from dqwatch.models.findings import SAFE_REPAIRS
 from dqwatch.models.model import Usual
 from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.kafka.ledger import decode_entry
 from dqwatch.monitor.windows import Window
+from tests.helpers import LIKELY
 
 STORED = Path(__file__).with_name("stored")
 EXPECTED = json.loads((STORED / "findings.json").read_text())
 
 
+def judged(name, records, repair):
+    findings = store.load(STORED / name).check(pa.Table.from_pylist(records), repair).findings
+    return [[f.row, f.column, f.reason, f.suggested, f.applied] for f in findings]
+
+
 @pytest.mark.parametrize("name", EXPECTED["findings"])
-def test_a_stored_model_judges_as_it_did(name):
-    findings = store.load(STORED / name).check(pa.Table.from_pylist(EXPECTED["records"])).findings
-    assert [[f.row, f.column, f.reason, f.suggested, f.applied] for f in findings] == EXPECTED["findings"][name]
+def test_a_model_of_format_1_repairs_under_likely_what_it_did_by_default(name):
+    assert judged(name, EXPECTED["records"], LIKELY) == EXPECTED["findings"][name]
+
+
+def test_a_model_of_format_1_needs_a_witness_too_also_once_it_is_written_again(tmp_path):
+    store.save(accept(store.load(STORED / "format1-default.model"), {"city": ["Graz"]}), tmp_path / "accepted")
+    for path in (STORED / "format1-default.model", tmp_path / "accepted"):
+        assert judged(path, EXPECTED["records"], SAFE_REPAIRS) == [
+            [1, "city", "typo", "Lisbon", False],
+            [2, "gross", "scale", "17", True],
+            [3, "net", "missing", "25", True],
+        ]
 
 
 def test_stored_incidents_go_on_and_resolve():

@@ -18,7 +18,7 @@ from dqwatch.models.cdc import CDC, INPUTS, WIDTH
 from dqwatch.models.codebook import FIRST_VALUE_TOKEN
 from dqwatch.models.columns import State
 from dqwatch.models.encoding import Encoder
-from dqwatch.models.findings import Finding, RepairMode
+from dqwatch.models.findings import Certainty, Finding, RepairMode
 from dqwatch.models.fitting import Course, cdc_batches, fit_cdc, planned_steps
 from dqwatch.models.frame import Frame, Framer
 from dqwatch.models.layers import NodeLinear
@@ -81,7 +81,7 @@ class PublishedCDC:
         targets = self._standard(material.fit).astype(np.float32)
 
         def pinball_losses() -> Iterator[Tensor]:
-            for tokens, inputs, wanted in cdc_batches(course, targets, material.rng):
+            for tokens, inputs, wanted in cdc_batches(course, lambda rows: targets[:, rows], material.rng):
                 with torch.no_grad():
                     contexts = network.classifier.contexts(tokens, inputs)
                 errors = (wanted.nan_to_num()[:, None] - network.regressor(contexts)) * wanted.isfinite()[:, None]
@@ -175,6 +175,6 @@ class PublishedCDC:
             finding.expected, finding.expected_size = self._expected(
                 node, chances[node, :, row], quantiles[node, :, row]
             )
-            finding.applied = finding.value is not None and policy[at].allows(safe=False)
+            finding.applied = finding.value is not None and policy[at].allows(Certainty.GUESS)
             findings.append(finding)
         return findings

@@ -22,7 +22,7 @@ def value_nodes(nodes: Sequence[Node]) -> tuple[Node, ...]:
 def imputation(
     columns: Sequence[Column], arrays: list[pa.Array], frame: Frame, at: int, row: int, guess: float, why: str
 ) -> Finding:
-    """A finding that suggests `guess`, not yet applied. Neither method finds causes, so no repair of theirs is safe."""
+    """A finding that suggests `guess`, not yet applied. Neither method finds causes, so they only ever guess."""
     column, observed = columns[at], as_texts(arrays[at][row : row + 1])[0].as_py()
     guess = round(guess, column.decimals) + 0.0 if column.numeric else min(max(round(guess), 0), len(column.values) - 1)
     value = value_of(column, guess) if column.numeric or column.values else None

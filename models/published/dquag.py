@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from dqwatch.models import conformal
 from dqwatch.models.columns import State
 from dqwatch.models.encoding import Encoder
-from dqwatch.models.findings import Finding, RepairMode
+from dqwatch.models.findings import Certainty, Finding, RepairMode
 from dqwatch.models.frame import Frame, Framer
 from dqwatch.models.graph import feature_graph, named_pairs, node_pairs
 from dqwatch.models.method import Material
@@ -164,6 +164,7 @@ class PublishedDQuaG:
             at, why = self.settings.columns[node], "is rebuilt badly, in a row that does not fit the training data"
             finding = imputation(self.framer.columns, arrays, frame, at, row, float(repairs[node, row]), why)
             finding.p_value = float(p_values[row])
-            finding.applied = bool(outlying[node, row]) and finding.value is not None and policy[at].allows(safe=False)
+            guessed = bool(outlying[node, row]) and finding.value is not None
+            finding.applied = guessed and policy[at].allows(Certainty.GUESS)
             findings.append(finding)
         return findings

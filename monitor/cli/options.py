@@ -130,7 +130,12 @@ ColumnRepairOption = Annotated[
 ]
 SeedOption = Annotated[int, option("seed", "The same data and seed give the same result.", min=0, max=2**32)]
 RepairOption = Annotated[
-    RepairMode, option("repair", "safe repairs only what is sure; all also writes guesses; none only flags.")
+    RepairMode,
+    option(
+        "repair",
+        "safe writes what the record itself proves; likely also undoes typos, units and swaps with no such proof; "
+        "all also writes guesses; none only flags.",
+    ),
 ]
 ReportOption = Annotated[Path | None, option("report", "Write an HTML report here.")]
 RegistryOption = Annotated[str | None, option("registry", "A Confluent-compatible schema registry.", metavar="URL")]

@@ -78,7 +78,7 @@ def _without_incidents(model: Model, table: pa.Table) -> pa.Table:
         raise InputError("nearly all records lie in incidents: if they are right, add --include-incidents")
     say(f"Left out {np.count_nonzero(~calm):,} records around them; --include-incidents learns from those too.")
     # The records that are left out may have brought fields of their own, or text where numbers belong.
-    table, unquoted = table.filter(calm), {c.name for c in model.columns if c.numeric and not c.quoted}
+    table, unquoted = table.filter(calm), {c.name for c in model.columns if c.unquoted}
     kept = [f for f in table.schema if f.name in model.names or table[f.name].null_count < table.num_rows]
     schema = pa.schema(field.remove_metadata() if field.name in unquoted else field for field in kept)
     return pa.table([table[field.name] for field in kept], schema=schema)

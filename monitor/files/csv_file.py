@@ -106,7 +106,7 @@ class CsvFile(DataFile):
         numbers = {
             name: array
             for name, array in arrays.items()
-            if (self.by_name[name].numeric if self.by_name else csv_dialect.holds_numbers(array))
+            if (self.by_name[name].holds_numbers if self.by_name else csv_dialect.holds_numbers(array))
         }
         self._decimal = self._decimal or csv_dialect.find_decimal_mark(numbers, self._separator)
         arrays |= {name: csv_dialect.with_decimal_point(array, self._decimal or ".") for name, array in numbers.items()}

@@ -36,7 +36,7 @@ def edited_frame(
         value, own = edits[finding.column][finding.row][0].as_py(), changes.setdefault(name, {})
         if frame.dtypes.iloc[places[name]] == "object":
             column = columns[finding.column]
-            if isinstance(value, str) and column.numeric and not column.quoted:
+            if isinstance(value, str) and column.unquoted:
                 value = float(value) if column.decimals else round(float(value))
             value = _with(own.get(finding.row, frame.iat[finding.row, places[name]]), inner, value)
         own[finding.row] = value

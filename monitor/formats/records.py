@@ -80,7 +80,7 @@ class RecordReader:
             return None
         if table is None or set(table.column_names) != self._known:
             return None
-        if any(column.numeric and not column.quoted and is_text(table[column.name].type) for column in self.columns):
+        if any(column.unquoted and is_text(table[column.name].type) for column in self.columns):
             return None
         passed = {at for at, body in enumerate(bodies) if body is None} if len(present) < len(bodies) else set()
         return Batch(table.select(self.names), passed=passed)
@@ -129,7 +129,7 @@ class RecordReader:
             values = cells[at :: len(self.columns)]
             kinds = set(map(type, values))
             arrays[column.name] = array = to_array(values, kinds)
-            if str in kinds and column.numeric and not column.quoted:
+            if str in kinds and column.unquoted:
                 quoted[column.name] = np.isfinite(as_numbers(array)) & [type(value) is str for value in values]
         batch.table = pa.table(arrays)
         positions = batch.positions()

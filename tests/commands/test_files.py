@@ -22,7 +22,7 @@ from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.files.base import TextOptions
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.formats.records import flatten
-from tests.helpers import encode, relay
+from tests.helpers import LIKELY, encode, relay
 
 PLAIN = TextOptions()
 
@@ -39,7 +39,7 @@ def checked(model_path, tmp_path):
     def run(name, content, options=PLAIN):
         (tmp_path / name).write_bytes(content)
         outputs = Outputs(tmp_path / "findings.jsonl", tmp_path / f"repaired-{name}")
-        check(model_path, tmp_path / name, options, outputs, 1000, SAFE_REPAIRS, "cpu")
+        check(model_path, tmp_path / name, options, outputs, 1000, LIKELY, "cpu")
         return [json.loads(line) for line in outputs.findings.read_text().splitlines()], outputs.repaired.read_bytes()
 
     return run
@@ -160,7 +160,7 @@ def test_parquet_keeps_its_types_and_every_format_gives_the_same_verdicts(checke
     def verdicts(findings):
         return [(f["row"], f["column"], f["reason"], f["suggested"], f["p_value"], f["applied"]) for f in findings]
 
-    rewrites = relay(model, [*map(encode, dirty)]).rewrites
+    rewrites = relay(model, [*map(encode, dirty)], LIKELY).rewrites
     streamed = [f | {"row": at} for at, r in rewrites.items() for f in json.loads(dict(r.headers)["dq-findings"])]
     assert len(findings) == 3
     assert verdicts(streamed) == verdicts(findings)

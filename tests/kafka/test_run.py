@@ -25,7 +25,16 @@ def test_repairs_alerts_and_metrics_agree_on_a_stream_with_two_incidents(kafka, 
         message |= {"timestamp": 1_900_000_000 * 900 + at, "headers": [("trace", b"\xff"), ("trace", None)]}
     topic = kafka.new_topic(3, {"retention.ms": "-1"})
     kafka.send(topic, sent)
-    monitor = start_monitor(kafka, topic, "--resolve-seconds", 5)
+    monitor = start_monitor(
+        kafka,
+        topic,
+        "--resolve-seconds",
+        5,
+        "--column-repair",
+        "ordered_at=likely",
+        "--column-repair",
+        "shipped_at=likely",
+    )
 
     out = kafka.reader(f"{topic}.repaired").wait_for(len(sent))
     for partition in range(3):

@@ -1,11 +1,13 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from scipy.stats import binom, kstest
+from scipy.stats import beta, binom, kstest
 
 from dqwatch.models import conformal
-from tests.helpers import some_orders, table_of
+from dqwatch.models.scoring import LEAST_THRESHOLD
+from tests.helpers import LIKELY, some_orders, table_of, train
 
 SPLITS = 4000
 
@@ -44,3 +46,25 @@ def test_the_whole_model_keeps_its_rate_on_new_clean_rows(model):
     findings = model.check(table_of(some_orders(20_000, seed=9))).findings
     assert len({finding.row for finding in findings}) <= binom.ppf(0.999, 20_000, 0.01)
     assert not any(finding.applied for finding in findings)
+
+
+def noisy_readings(rows, seed):
+    """Sensors that agree, but for a few readings that are truly ten times as high, and look just like errors."""
+    rng = np.random.default_rng(seed)
+    readings = rng.lognormal(4, 0.2, rows) * rng.normal(1, 0.01, (4, rows))
+    spiked = np.flatnonzero(rng.random(rows) < 0.045)
+    readings[rng.integers(4, size=len(spiked)), spiked] *= 10
+    return pa.table({f"sensor{at}": own.round(3) for at, own in enumerate(readings)})
+
+
+@pytest.mark.parametrize("rate", [0.015, 0.003])
+def test_on_a_noisy_table_the_quantile_decides_and_keeps_the_rate_from_both_sides(rate):
+    model, new = train(noisy_readings(10_000, seed=0), false_flag_rate=rate), noisy_readings(40_000, seed=1)
+    held_out = model.provenance.held_out
+    above = math.floor(rate * (held_out + 1))
+    least, most = beta.ppf([0.001, 0.999], above, held_out + 1 - above)  # of one model's own rate
+    scores = model.method.scorer.row_scores(model.framer.frame(model.framer.arrays(new)))
+    assert np.mean(scores > LEAST_THRESHOLD) > most  # so it would fail with no calibration
+    assert least < len({finding.row for finding in model.check(new).findings}) / len(new) < most
+    assert len(model.method.reference) == held_out  # also the rows that look like a wrong scale
+    assert not any(finding.applied for finding in model.check(new, LIKELY).findings)

@@ -2,13 +2,17 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dqwatch.models.columns import Role
+from dqwatch.models.columns import Role, State
+from dqwatch.models.describing import describe_unkept_values
 from dqwatch.models.errors import InputError
+from dqwatch.models.frame import Framer
 from dqwatch.models.roles import profile_columns
 
 ROWS = 2000
 rng = np.random.default_rng(0)
 shuffled = rng.permutation(ROWS)
+QUANTITIES = ("doses_per_day", "ratePerHour", "meals_a_day", "visits_last_month", "calls_week", "avg_hour", "age_month")
+IDS = ("CustomerID", "userid", "id_tienda", "account_no", "customer", "shop.device_id", "status_code")
 
 
 def profile(name, values, **overrides):
@@ -20,7 +24,7 @@ def profile(name, values, **overrides):
     [
         ("price", rng.gamma(2, 20, ROWS).round(2), Role.NUMBER),
         ("price", [f"{x:.2f}" for x in rng.gamma(2, 20, ROWS)], Role.NUMBER),
-        ("store_id", rng.integers(1, 40, ROWS), Role.NUMBER),
+        ("store_id", rng.integers(1, 40, ROWS), Role.CATEGORY),
         ("nights_in_week_total", rng.integers(0, 6, ROWS), Role.NUMBER),
         ("colour", rng.choice(["red", "green"], ROWS), Role.CATEGORY),
         ("paid", rng.random(ROWS) < 0.5, Role.CATEGORY),
@@ -35,6 +39,11 @@ def profile(name, values, **overrides):
         ("odometer", np.cumsum(rng.random(ROWS)).round(1), Role.COUNTER),
         ("year", np.full(ROWS, 2024), Role.COUNTER),
         ("month", rng.integers(2, 5, ROWS), Role.COUNTER),
+        *((name, rng.integers(2, 5, ROWS), Role.COUNTER) for name in ("order_month", "dayOfMonth", "pickup_hour")),
+        *((name, rng.integers(2, 5, ROWS), Role.NUMBER) for name in QUANTITIES),
+        ("sales_month", np.repeat([11, 12], ROWS // 2), Role.COUNTER),
+        *((name, rng.integers(5000, 5009, ROWS), Role.CATEGORY) for name in IDS),
+        *((name, rng.integers(5000, 5009, ROWS), Role.NUMBER) for name in ("paid", "orders", "items_per_order")),
     ],
 )
 def test_role_by_content(name, values, role):
@@ -54,9 +63,41 @@ def test_a_category_is_open_where_new_values_keep_coming():
     assert not profile("city", rng.choice(["Bonn", "Graz"], ROWS)).open
 
 
-def test_typos_in_the_training_data_do_not_become_categories():
-    column = profile("delivery", ["standard"] * ROWS + ["stamdard", "stamdard", "Standard", "standsrd", "express"] * 2)
-    assert (column.values, column.open) == (("standard", "express"), False)
+def test_ids_expect_new_values_unless_they_are_a_short_list():
+    assert all(profile("user_id", values * 700).open for values in ([4711, 4712, 5813], ["u-101", "u-102"]))
+    assert not any(profile("vendor_id", values * 700).open for values in ([1, 2], ["north", "south"]))
+
+
+def test_an_id_has_one_spelling_and_keeps_its_leading_zeros():
+    assert profile("user_id", ["12", "12.0", " 12", "345", "NA"] * 400).values == ("12", "345")
+    assert profile("user_id", ["012", "12"] * 400).values == ("012", "12")
+
+
+@pytest.mark.parametrize("rows", [2, 17])
+def test_a_rare_value_is_kept_however_like_a_common_one(rows):
+    column = profile("role", ["employee"] * ROWS + ["employer", "Employee"] * rows)
+    assert ({*column.values}, column.misspellings, column.open) == ({"employee", "employer", "Employee"}, (), False)
+
+
+def test_a_scatter_of_typos_is_left_out_and_named_but_a_value_that_stands_out_of_it_is_kept():
+    typos = ["stamdard", "stamdard", "Standard", "standsrd", "stadnard", "standrd", "stanndard"]
+    column = profile("delivery", ["standard"] * ROWS + typos + ["standards"] * 2 + ["standarf"] * 15)
+    assert (column.values, column.open) == (("standard", "standarf", "standards"), False)
+    assert describe_unkept_values([column], whole=True)[1:] == [
+        '  delivery: "stamdard", taken for typos among many rare spellings of common values',
+        "  delivery: 5 values seen only once, which no model keeps",
+    ]
+
+
+def test_where_new_names_resemble_old_ones_a_look_alike_is_merely_new():
+    def state_of(name, names):
+        framer = Framer([profile("name", names)])
+        return framer.frame([pa.array([name])]).states.item()
+
+    names = ["Bellamy", "Marlowe", "Winston"] * 600 + [f"{a}{b}" for a in "ABCDEFGH" for b in ("bby", "rchibald")]
+    assert [state_of(name, names) for name in ("Marlow", "Marlwoe", "marlowe")] == [State.NEW, State.NEAR, State.NEAR]
+    names += ["Belamy", "Winsten", "Winnston"]
+    assert [state_of(name, names) for name in ("Marlwoe", "marlowe")] == [State.NEW, State.NEAR]
 
 
 def test_too_many_columns_are_refused():

@@ -21,7 +21,7 @@ from dqwatch.monitor.formats.avro import AvroCodec
 from dqwatch.monitor.formats.batch import Unreadable
 from dqwatch.monitor.formats.protobuf import ProtobufCodec
 from dqwatch.monitor.formats.records import flatten, read_all_fields
-from tests.helpers import encode, relay, times_swapped
+from tests.helpers import LIKELY, encode, relay, times_swapped
 from tests.processes import free_port
 from tests.registry import Registry
 from tests.serialisers import FORMATS, MONEY, avro_order, avro_record, bare_avro, serialiser, typed
@@ -66,8 +66,8 @@ SPOILERS = [
 def test_each_format_gives_the_verdicts_of_json_and_repairs_under_the_same_id(model, good_orders, codec, write):
     true = good_orders[:400]
     dirty = [SPOILERS[at % len(SPOILERS)](order) if at < 200 else order for at, order in enumerate(true)]
-    relayed = relay(model, [*map(write, dirty)], codec=codec)
-    assert verdicts_of(relayed) == verdicts_of(relay(model, [*map(encode, dirty)]))
+    relayed = relay(model, [*map(write, dirty)], LIKELY, codec=codec)
+    assert verdicts_of(relayed) == verdicts_of(relay(model, [*map(encode, dirty)], LIKELY))
     repaired = [at for at in relayed.rewrites if relayed.verdicts.status(at) == "repaired"]
     assert {at % len(SPOILERS) for at in repaired} == set(range(len(SPOILERS)))
     assert all(relayed.rewrites[at].value == write(true[at]) for at in repaired)
@@ -119,7 +119,7 @@ def test_an_avro_schema_may_refer_to_another(model, good_orders, registry, codec
         entry["id"].to_bytes(5) + bare_avro(avro_order(customer=customer), typed(order))
         for order in (good_orders[0], SPOILERS[-1](good_orders[0]))
     )
-    assert relay(model, [dirty], codec=codec).rewrites[0].value == true
+    assert relay(model, [dirty], LIKELY, codec=codec).rewrites[0].value == true
 
 
 PLAIN_AVRO = avro_order(subtotal="double", total=["double", "null"])

@@ -23,7 +23,7 @@ from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES
 from dqwatch.monitor.formats.json_records import JSON, JsonCodec
 from dqwatch.monitor.formats.records import RecordReader, flatten
 from dqwatch.monitor.sampling import gather
-from tests.helpers import encode, relay
+from tests.helpers import LIKELY, encode, relay
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8),
@@ -56,7 +56,7 @@ def test_any_extra_fields_survive_a_repair(model, good_orders, extras, indent):
     true, dirty = (
         json.dumps(extras | order, indent=indent).encode() for order in (good_orders[1], mistyped(good_orders[1]))
     )
-    assert relay(model, [dirty]).rewrites[0].value == true
+    assert relay(model, [dirty], LIKELY).rewrites[0].value == true
 
 
 @given(data=st.data(), mode=st.sampled_from(RepairMode))
