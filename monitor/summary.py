@@ -11,6 +11,7 @@ from dqwatch.models.cells import as_texts, plain
 from dqwatch.models.findings import Finding, Reason
 from dqwatch.models.model import Model
 from dqwatch.monitor.formats.batch import CAUSES
+from dqwatch.monitor.incidents.events import Event
 from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.verdicts import Status, Verdicts
 from dqwatch.monitor.windows import Source, Window, Windows
@@ -56,8 +57,16 @@ class Example:
 class Summary:
     """A new schema is only noted: a file with an extra column is not bad data."""
 
-    def __init__(self, model: Model, window_size: int, log: Callable[[WindowLine], object] = id) -> None:
+    def __init__(
+        self,
+        model: Model,
+        window_size: int,
+        log: Callable[[WindowLine], object] = id,
+        announce: Callable[[Event, int], object] = lambda event, row: None,
+    ) -> None:
+        """`announce` gets each event with the row that was being read when it came about."""
         self.model, self.window_size, self._log = model, window_size, log
+        self._announce = announce
         self.statuses: Counter[Status] = Counter()
         self.found: Counter[Kind] = Counter()
         self.repaired: Counter[Kind] = Counter()
@@ -76,9 +85,10 @@ class Summary:
     def add(self, verdicts: Verdicts) -> list[Finding]:
         """The batch's findings, which it numbers by row among all batches."""
         first, places, findings = self.statuses.total(), verdicts.batch.places(), []
+        judged = first - self.statuses[Status.TOMBSTONE]
         self.statuses.update(verdicts.counts())
         for window in self._windows.add(verdicts, lambda at: Source(0, first + places[at]), 0):
-            self._follow(window)
+            self._follow(window, first + places[self._windowed + window.rows - 1 - judged])
         for position in verdicts.errors():
             cause = verdicts.batch.unreadable.get(position)
             unread = [Finding(0, "", Reason.UNREADABLE, CAUSES[cause], None, None, 0.0, False)] if cause else []
@@ -94,21 +104,23 @@ class Summary:
 
     def finish(self) -> None:
         for window in self._windows.close(0):
-            self._follow(window)
+            self._follow(window, self.statuses.total() - 1)
 
-    def _follow(self, window: Window) -> None:
+    def _follow(self, window: Window, last_row: int) -> None:
         tracker, first = self.tracker, self._windowed
         self._windowed += window.rows
-        for event in tracker.fire(window):
+        events = tracker.fire(window)
+        for event in events:
             if any(incident.id == event.incident for incident in tracker.state.changes):
                 self.notes.append(event.cause)
             else:
-                self.incidents.append(f"by row {self._windowed - 1:,}, {event.cause}")
+                self.incidents.append(f"by row {last_row:,}, {event.cause}")
         alert = tracker.test.alerts(window.flagged, window.rows)
         if not alert:  # else the incident lasted into this window
-            tracker.resolve(window.closed_at)
+            events += tracker.resolve(window.closed_at)
         incident = next((incident.id for incident in tracker.state.errors + tracker.state.drifts), None)
-        tracker.resolve(window.closed_at)
+        for event in events + tracker.resolve(window.closed_at):
+            self._announce(event, last_row)
         counts = window.rows, window.flagged, window.error_ratio
         self._log(WindowLine(first, *counts, [*window.columns()], alert, incident, self.model.id))
         self._plot(Point(first, window.rows, window.flagged, incident is not None))

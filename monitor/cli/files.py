@@ -31,6 +31,7 @@ def check(
     findings: Annotated[Path | None, option("findings", "Write a row for each wrong cell here.")] = None,
     repaired: Annotated[Path | None, option("repaired", "Write the data, with repairs made, here.")] = None,
     windows: Annotated[Path | None, option("windows", "Write a JSON line for each window here.")] = None,
+    events: Annotated[Path | None, option("events", "Write a JSON line for each alert event here.")] = None,
     report: ReportOption = None,
     window_size: WindowSizeOption = 1000,
     repair: RepairOption = RepairMode.SAFE,
@@ -45,7 +46,7 @@ def check(
     from dqwatch.monitor.commands import check as command
     from dqwatch.monitor.files.base import TextOptions
 
-    outputs = command.Outputs(findings, repaired, windows, report)
+    outputs = command.Outputs(findings, repaired, windows, events, report)
     if command.check(model, data, TextOptions(encoding, decimal), outputs, window_size, policy, device):
         raise typer.Exit(INCIDENT)
 

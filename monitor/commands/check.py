@@ -1,5 +1,6 @@
 """`dqwatch check`."""
 
+import time
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -14,8 +15,10 @@ from dqwatch.monitor.commands.loading import load_model
 from dqwatch.monitor.commands.terminal import console, say, table_of
 from dqwatch.monitor.files.base import DataFile, TextOptions, is_compressed, require_distinct
 from dqwatch.monitor.files.findings_file import findings_writer
+from dqwatch.monitor.files.json_lines import json_lines_writer
 from dqwatch.monitor.files.opening import format_of, open_data
 from dqwatch.monitor.formats.batch import listed
+from dqwatch.monitor.incidents.events import Event, timestamp
 from dqwatch.monitor.summary import Summary
 from dqwatch.monitor.verdicts import Status, judge
 
@@ -27,6 +30,7 @@ class Outputs:
     findings: Path | None = None
     repaired: Path | None = None
     windows: Path | None = None
+    events: Path | None = None
     report: Path | None = None
 
 
@@ -54,12 +58,20 @@ def _check(model: Model, data: DataFile, outputs: Outputs, window_size: int, rep
     with ExitStack() as stack:
         write_findings = outputs.findings and stack.enter_context(findings_writer(outputs.findings, model.id))
         report = outputs.report and stack.enter_context(replacing(outputs.report))
-        file = outputs.windows and stack.enter_context(stack.enter_context(replacing(outputs.windows)).open("wb"))
+        write_window = stack.enter_context(json_lines_writer(outputs.windows))
+        write_event = stack.enter_context(json_lines_writer(outputs.events))
         rewrite = None
         if outputs.repaired:
             scratch = stack.enter_context(replacing(outputs.repaired))
             rewrite = stack.enter_context(data.rewriter(scratch, is_compressed(outputs.repaired)))
-        summary = Summary(model, window_size, lambda line: file and file.write(msgspec.json.encode(line) + b"\n"))
+        # A file has no topic and no clock.
+        now = timestamp(time.time())
+        origin = {"topic": data.path.name, "started_at": now, "time": now}
+
+        def announce(event: Event, row: int) -> None:
+            write_event(msgspec.structs.asdict(event) | origin | {"row": row})
+
+        summary = Summary(model, window_size, write_window, announce)
         for chunk in data.chunks():
             verdicts = judge(model, chunk.batch, repair)
             if rewrite:

@@ -1,5 +1,6 @@
 """Incidents and their events. alert.schema.json describes an event to its readers."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
@@ -56,3 +57,7 @@ class Event(msgspec.Struct):
     time: str
     segment: Segment | None
     model: str
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
@@ -12,7 +11,7 @@ from dqwatch.models.model import Model, Usual
 from dqwatch.monitor.incidents import changes, errors
 from dqwatch.monitor.incidents.changes import Sightings, Wander
 from dqwatch.monitor.incidents.errors import Suspicion
-from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Event, Gap, Incident, Segment
+from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Event, Gap, Incident, Segment, timestamp
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.windows import Window
 
@@ -110,7 +109,7 @@ class Tracker:
         settled = now - self._listening_since >= min(limit, _SETTLING_SECONDS)
         if not (limit and settled and state.heard_at and now - state.heard_at >= limit) or state.silences:
             return self.resolve(now)
-        cause = f"no record has come since {_timestamp(state.heard_at)}"
+        cause = f"no record has come since {timestamp(state.heard_at)}"
         return self._open(Incident("drift", [], {_SILENCE: 0}, cause, 0.0, [], now, now), state.silences)
 
     def _open(self, incident: Incident | None, known: list[Incident]) -> list[Event]:
@@ -146,12 +145,8 @@ class Tracker:
             cause=incident.cause,
             error_ratio=ratio,
             examples=incident.examples,
-            started_at=_timestamp(incident.started_at),
-            time=_timestamp(now),
+            started_at=timestamp(incident.started_at),
+            time=timestamp(now),
             segment=Segment(self.segment, incident.segment) if self.segment and incident.segment else None,
             model=self.model,
         )
-
-
-def _timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
