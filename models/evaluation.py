@@ -1,19 +1,18 @@
 """Plant errors of each kind in clean records, and count what a model catches and restores."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.cells import as_texts, text_of
-from dqwatch.models.columns import Column, Role, State
+from dqwatch.models.cells import as_texts
+from dqwatch.models.columns import Role, State
+from dqwatch.models.findings import RepairMode, RepairPolicy
 from dqwatch.models.model import Model
+from dqwatch.models.spoilers import KNOWN_KINDS, MEASURED, OTHER_KINDS, SPOILERS, SWAP, Cell
 
-_NEXT_KEY = dict(zip("qwertyuiopasdfghjklzxcvbnm", "wertyuioposdfghjklkxcvbnmn"))
-_MEASURED = (Role.NUMBER, Role.CATEGORY, Role.TIME)
+Texts = dict[str, list[str | None]]  # by column
 
 
 @dataclass
@@ -22,67 +21,57 @@ class Trial:
     kind: str
     planted: int
     caught: int  # flagged in that column
-    restored: int  # repaired to exactly the true value
-    misrepaired: int  # rows in which a repair wrote anything else
+    restored: int  # repaired to exactly the true value, by `safe`
+    misrepaired: int  # rows in which `safe` wrote anything else
+    restored_likely: int
+    misrepaired_likely: int
 
 
 @dataclass
-class _Cell:
-    """A clean cell, and what a spoiler may draw on."""
+class Grid:
+    """One of the trials' counts in percent of those planted, for each column and for all, by kind."""
 
-    column: Column
-    text: str
-    value: float
-    spread: float
-    another: str  # the same column in another row
-    rng: np.random.Generator
-
-    def number(self, value: float) -> str | None:
-        return text_of(round(value, self.column.decimals))
+    name: str
+    title: str
+    kinds: list[str]
+    percentages: dict[str, list[int | None]]
 
 
-def _typo(cell: _Cell) -> str:
-    places = [match.start() for match in re.finditer("[a-zA-Z]", cell.text)]
-    if not places:
-        return cell.text
-    at = cell.rng.choice(places)
-    key = _NEXT_KEY[cell.text[at].lower()]
-    return cell.text[:at] + (key.upper() if cell.text[at].isupper() else key) + cell.text[at + 1 :]
+def grids(trials: Sequence[Trial]) -> list[Grid]:
+    return [
+        _grid("caught", "Planted errors caught, of causes that repairs know", trials, "caught", KNOWN_KINDS),
+        _grid("caught_other", "Planted errors caught, of other kinds", trials, "caught", OTHER_KINDS),
+        _grid("restored", "Restored to the true value by safe", trials, "restored", KNOWN_KINDS),
+        _grid("restored_likely", "Restored to the true value by likely", trials, "restored_likely", KNOWN_KINDS),
+    ]
 
 
-def _another_zone(cell: _Cell) -> str:
-    seconds = cell.value + 3600 * cell.rng.choice([-8, -5, -1, 1, 2, 9])
-    return datetime.fromtimestamp(seconds, UTC).isoformat() if 0 < seconds < 1e11 else cell.text
-
-
-_SPOILERS: dict[str, tuple[tuple[Role, ...], Callable[[_Cell], str | None]]] = {
-    "missing": ((*_MEASURED, Role.COUNTER, Role.IDENTIFIER, Role.TEXT), lambda cell: None),
-    "typo": ((Role.CATEGORY,), _typo),
-    "case": ((Role.CATEGORY,), lambda cell: cell.text.swapcase() + " "),
-    "unit": ((Role.NUMBER, Role.COUNTER), lambda cell: f"{cell.text} units"),
-    "scale": ((Role.NUMBER,), lambda cell: cell.number(cell.value * cell.rng.choice([10, 100, 1000]))),
-    "sign": ((Role.NUMBER,), lambda cell: cell.number(-cell.value)),
-    "noise": ((Role.NUMBER,), lambda cell: cell.number(cell.value + 3 * cell.spread * cell.rng.normal())),
-    "zone": ((Role.TIME,), _another_zone),
-    "other": (_MEASURED, lambda cell: cell.another),
-}
-
-
-def kinds_of(trials: Sequence[Trial]) -> list[str]:
-    return [kind for kind in (*_SPOILERS, "swap") if any(trial.kind == kind for trial in trials)]
-
-
-def percentages(trials: Sequence[Trial], count: str) -> dict[str, list[int | None]]:
-    """For each column and for all, one of the trials' counts as a share of those planted, by `kinds_of`."""
+def _grid(name: str, title: str, trials: Sequence[Trial], count: str, kinds: Sequence[str]) -> Grid:
+    shown = [kind for kind in kinds if any(trial.kind == kind for trial in trials)]
     groups: dict[str, list[Trial]] = {}
-    for trial in trials:
+    for trial in (trial for trial in trials if trial.kind in shown):
         groups.setdefault(trial.column, []).append(trial)
+    groups["(all)"] = [*trials]
 
-    def share(own: list[Trial]) -> int | None:
+    def share(own: list[Trial], kind: str) -> int | None:
+        own = [trial for trial in own if trial.kind == kind]
         return round(100 * sum(getattr(one, count) for one in own) / sum(one.planted for one in own)) if own else None
 
-    kinds, groups["(all)"] = kinds_of(trials), [*trials]
-    return {name: [share([one for one in own if one.kind == kind]) for kind in kinds] for name, own in groups.items()}
+    return Grid(name, title, shown, {column: [share(own, kind) for kind in shown] for column, own in groups.items()})
+
+
+def misrepairs(trials: Sequence[Trial]) -> list[str]:
+    """How often a repair made a spoilt record no better, in sentences."""
+    sentences = []
+    for kinds, words in ((KNOWN_KINDS, "causes that repairs know"), (OTHER_KINDS, "other kinds of error")):
+        own = [trial for trial in trials if trial.kind in kinds]
+        planted = sum(trial.planted for trial in own)
+        safe = sum(trial.misrepaired for trial in own)
+        likely = sum(trial.misrepaired_likely for trial in own)
+        sentences.append(
+            f"Of {planted:,} records spoilt by {words}, safe wrote a wrong value in {safe:,} and likely in {likely:,}."
+        )
+    return sentences
 
 
 def evaluate(model: Model, table: pa.Table, per_trial: int, rng: np.random.Generator) -> Iterator[Trial]:
@@ -98,41 +87,42 @@ def evaluate(model: Model, table: pa.Table, per_trial: int, rng: np.random.Gener
         clean = {c.name: as_texts(array.take(rows)).to_pylist() for c, array in zip(columns, arrays)}
         others, spread = as_texts(arrays[at].take(rng.choice(usable, len(rows)))), frame.values[at, usable].std()
         cells = [
-            _Cell(column, text, value, spread, another, rng)
+            Cell(column, text, value, spread, another, rng)
             for text, value, another in zip(clean[column.name], frame.values[at, rows].tolist(), others.to_pylist())
         ]
-        for kind, (roles, spoil) in _SPOILERS.items():
+        for kind, (roles, spoil) in SPOILERS.items():
             if column.role in roles:
                 yield _trial(model, clean, clean | {column.name: [*map(spoil, cells)]}, at, kind)
-        peers = [c.name for c in columns if c.role is column.role and c is not column and c.role in _MEASURED]
+        peers = [c.name for c in columns if c.role is column.role and c is not column and c.role in MEASURED]
         if peers:
             dirty = {name: list(texts) for name, texts in clean.items()}
             for row, peer in enumerate(rng.choice(peers, len(rows))):
                 dirty[column.name][row], dirty[peer][row] = clean[peer][row], clean[column.name][row]
-            yield _trial(model, clean, dirty, at, "swap")
+            yield _trial(model, clean, dirty, at, SWAP)
 
 
-def _trial(
-    model: Model, clean: dict[str, list[str | None]], dirty: dict[str, list[str | None]], at: int, kind: str
-) -> Trial:
-    def as_table(texts: dict[str, list[str | None]]) -> pa.Table:
-        return pa.table({name: pa.array(cells, pa.string()) for name, cells in texts.items()})
-
-    def as_values(texts: dict[str, list[str | None]]) -> np.ndarray:
-        """Equal where two cells mean the same."""
-        frame = model.framer.frame(model.framer.arrays(as_table(texts)))
-        return np.nan_to_num(frame.values) + 1j * frame.states
-
-    name, truth, spoilt = model.columns[at].name, as_values(clean), as_values(dirty)
+def _trial(model: Model, clean: Texts, dirty: Texts, at: int, kind: str) -> Trial:
+    name, truth, spoilt = model.columns[at].name, _meanings(model, clean), _meanings(model, dirty)
     planted = np.array(clean[name], object) != np.array(dirty[name], object)
-    planted &= (truth[at] != spoilt[at]) | (model.columns[at].role is Role.CATEGORY)
-    caught, changed = np.zeros(len(planted), bool), np.zeros(truth.shape, bool)
-    repaired, places = {column: list(texts) for column, texts in dirty.items()}, {n: i for i, n in enumerate(dirty)}
-    for finding in model.check(as_table(dirty)).findings:
-        caught[finding.row] |= finding.column == name
-        if finding.applied:
-            changed[places[finding.column], finding.row] = True
-            repaired[finding.column][finding.row] = finding.suggested
-    right = as_values(repaired) == truth
-    counts = (planted, caught, changed[at] & right[at], (changed & ~right).any(0))
-    return Trial(name, kind, *(int(np.count_nonzero(planted & mask)) for mask in counts))
+    planted &= (truth[at] != spoilt[at]) | (model.columns[at].shape is not None)
+    caught, outcomes = np.zeros(len(planted), bool), []
+    for mode in (RepairMode.SAFE, RepairMode.LIKELY):
+        repaired, changed = {column: list(texts) for column, texts in dirty.items()}, np.zeros(truth.shape, bool)
+        for finding in model.check(_as_table(dirty), RepairPolicy(mode)).findings:
+            caught[finding.row] |= finding.column == name
+            if finding.applied:
+                changed[model.names.index(finding.column), finding.row] = True
+                repaired[finding.column][finding.row] = finding.suggested
+        right = _meanings(model, repaired) == truth
+        outcomes += [changed[at] & right[at], (changed & ~right).any(0)]
+    return Trial(name, kind, *(int(np.count_nonzero(planted & mask)) for mask in (planted, caught, *outcomes)))
+
+
+def _as_table(texts: Texts) -> pa.Table:
+    return pa.table({name: pa.array(cells, pa.string()) for name, cells in texts.items()})
+
+
+def _meanings(model: Model, texts: Texts) -> np.ndarray:
+    """[column, row]: equal where two cells mean the same."""
+    frame = model.framer.frame(model.framer.arrays(_as_table(texts)))
+    return np.nan_to_num(frame.values) + 1j * frame.states

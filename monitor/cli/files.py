@@ -55,6 +55,7 @@ def evaluate(
     model: ModelArgument,
     data: Annotated[Path, typer.Argument(help="Clean records that the model was not trained on.")],
     results: Annotated[Path | None, option("results", "Write a JSON line for each column and kind here.")] = None,
+    harm: Annotated[Path | None, option("harm", "Write a JSON line for each column and repair mode here.")] = None,
     report: ReportOption = None,
     errors: Annotated[int, option("errors", "How many to plant of each kind in each column.", min=1)] = 200,
     seed: SeedOption = 0,
@@ -63,8 +64,9 @@ def evaluate(
     device: DeviceOption = Device.AUTO,
     config: ConfigOption = None,
 ) -> None:
-    """Plant errors in clean records, and show what would be caught."""
+    """Show what each repair mode would change in your own records, then plant errors and show what is caught."""
     from dqwatch.monitor.commands import evaluate as command
     from dqwatch.monitor.files.base import TextOptions
 
-    command.evaluate(model, data, TextOptions(encoding, decimal), results, report, errors, seed, device)
+    outputs = command.Outputs(results, harm, report)
+    command.evaluate(model, data, TextOptions(encoding, decimal), outputs, errors, seed, device)

@@ -1,9 +1,11 @@
 """`dqwatch evaluate`."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import astuple, dataclass
+from itertools import chain
 from pathlib import Path
 
-import msgspec
 import numpy as np
 from rich.console import Console
 from rich.progress import track
@@ -11,58 +13,87 @@ from rich.progress import track
 from dqwatch.models import evaluation
 from dqwatch.models.atomic import replacing
 from dqwatch.models.errors import InputError
-from dqwatch.models.evaluation import Trial, kinds_of, percentages
+from dqwatch.models.evaluation import Trial, grids, misrepairs
+from dqwatch.models.explain import quoted
 from dqwatch.models.findings import SAFE_REPAIRS
 from dqwatch.monitor.commands.loading import load_model
 from dqwatch.monitor.commands.terminal import console, say, table_of
-from dqwatch.monitor.files.base import TextOptions, require_distinct
+from dqwatch.monitor.files.base import DataFile, TextOptions, require_distinct
+from dqwatch.monitor.files.json_lines import json_lines_writer
 from dqwatch.monitor.files.opening import open_data
 from dqwatch.monitor.formats.batch import Batch
+from dqwatch.monitor.harm import MODES, Harm
 from dqwatch.monitor.report.page import render
 from dqwatch.monitor.sampling import gather
 from dqwatch.monitor.summary import Summary
 from dqwatch.monitor.verdicts import Status, judge
 
+_SHOWN_EXAMPLES = 10
+
+
+@dataclass(frozen=True)
+class Outputs:
+    results: Path | None = None
+    harm: Path | None = None
+    report: Path | None = None
+
 
 def evaluate(
-    model_path: Path,
-    data_path: Path,
-    options: TextOptions,
-    results: Path | None,
-    report: Path | None,
-    errors: int,
-    seed: int,
-    device: str,
+    model_path: Path, data_path: Path, options: TextOptions, outputs: Outputs, errors: int, seed: int, device: str
 ) -> None:
-    require_distinct([model_path, data_path], [results, report])
+    require_distinct([model_path, data_path], astuple(outputs))
     model = load_model(model_path, device)
     with ExitStack() as stack:
-        results, report = (path and stack.enter_context(replacing(path)) for path in (results, report))
-        table = gather(chunk.batch for chunk in open_data(data_path, model.columns, options).chunks()).table
+        write_trial = stack.enter_context(json_lines_writer(outputs.results))
+        write_harm = stack.enter_context(json_lines_writer(outputs.harm))
+        report = outputs.report and stack.enter_context(replacing(outputs.report))
+        summary, harm = Summary(model, 1000), Harm(model)
+        table = gather(_judged(open_data(data_path, model.columns, options), summary, harm)).table
         if not table.num_rows:
             raise InputError(f"{data_path} has no records")
-        summary = Summary(model, 1000)
-        summary.add(judge(model, Batch(table), SAFE_REPAIRS))
-        summary.finish()
         planted = evaluation.evaluate(model, table, errors, np.random.default_rng(seed))
         trials = [trial for trial in track(planted, "Planting errors", console=Console(stderr=True)) if trial.planted]
-        if results:
-            results.write_bytes(msgspec.json.Encoder().encode_lines(trials))
+        for trial in trials:
+            write_trial(trial)
+        for line in chain(*harm.by_column.values()):
+            write_harm(line)
         if report:
-            report.write_text(render(summary, data_path.name, trials), "utf-8")
-    _show(summary, trials)
+            report.write_text(render(summary, data_path.name, trials, harm), "utf-8")
+    _show_harm(summary, harm)
+    _show_trials(trials)
 
 
-def _show(summary: Summary, trials: list[Trial]) -> None:
-    rows, changed = summary.statuses.total(), summary.statuses[Status.REPAIRED]
-    flagged = rows - summary.statuses[Status.CLEAN]
-    say(f"Of {rows:,} records as they are, {flagged:,} are flagged and {changed:,} changed.")
-    for title, count in (("caught", "caught"), ("restored to the true value", "restored")):
-        say()
-        say(f"Planted errors {title}, in percent:", "bold")
-        lines = ((name, *("" if p is None else p for p in own)) for name, own in percentages(trials, count).items())
-        grid = table_of(("Column", *(f">{kind}" for kind in kinds_of(trials))), lines)
-        grid.padding = 0
-        console.print(grid)
-    misrepaired, total = sum(trial.misrepaired for trial in trials), sum(trial.planted for trial in trials)
-    say(f"A repair wrote a wrong value in {misrepaired:,} of {total:,} spoilt records.")
+def _judged(data: DataFile, summary: Summary, harm: Harm) -> Iterator[Batch]:
+    """Every record is judged as it is, also where there are too many to keep for planting."""
+    for chunk in data.chunks():
+        harm.add(chunk.batch, summary.statuses.total())
+        summary.add(judge(summary.model, chunk.batch, SAFE_REPAIRS))
+        yield chunk.batch
+    summary.finish()
+
+
+def _show_harm(summary: Summary, harm: Harm) -> None:
+    rows, flagged = summary.statuses.total(), summary.statuses[Status.FLAGGED] + summary.statuses[Status.REPAIRED]
+    changed = ", ".join(f"{mode} {harm.records[mode]:,}" for mode in MODES)
+    say(
+        f"Of {rows:,} records as they are, {flagged:,} are flagged. Repairs would change: {changed}.",
+        "bold",
+    )
+    if harmed := harm.harmed():
+        lines = ((own[0].column, *(one.changed for one in own)) for own in harmed)
+        console.print(table_of(("Column", *(f">{mode}" for mode in MODES)), lines))
+    for one, change in harm.examples()[:_SHOWN_EXAMPLES]:
+        before, after = ("null" if text is None else quoted(text) for text in (change.observed, change.suggested))
+        say(f"  row {change.row}: {one.mode} changes {one.column} from {before} to {after} ({change.reason})")
+
+
+def _show_trials(trials: list[Trial]) -> None:
+    say()
+    for grid in grids(trials):
+        say(f"{grid.title}, in percent:", "bold")
+        lines = ((name, *("" if p is None else p for p in own)) for name, own in grid.percentages.items())
+        table = table_of(("Column", *(f">{kind}" for kind in grid.kinds)), lines)
+        table.padding = 0
+        console.print(table)
+    for sentence in misrepairs(trials):
+        say(sentence)

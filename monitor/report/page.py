@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dqwatch.models.evaluation import Trial, kinds_of, percentages
+from dqwatch.models.evaluation import Trial, grids, misrepairs
+from dqwatch.monitor.harm import MODES, Harm
 from dqwatch.monitor.report import drawings
 from dqwatch.monitor.summary import Summary
 
 _MOST_COLUMNS, _MOST_EXAMPLES = 50, 12
 
 
-def render(summary: Summary, source: str, trials: Sequence[Trial] = ()) -> str:
+def render(summary: Summary, source: str, trials: Sequence[Trial] = (), harm: Harm | None = None) -> str:
     by_column: dict[str, list[tuple[str, int]]] = {}
     for (column, reason), count in summary.found.most_common():
         by_column.setdefault(column, []).append((reason, count))
@@ -35,6 +36,8 @@ def render(summary: Summary, source: str, trials: Sequence[Trial] = ()) -> str:
         chart=drawings.chart_of(summary.points, threshold),
         graph=drawings.graph_of(summary.model.method.edges(), [*by_column]),
         size=drawings,
-        kinds=kinds_of(trials),
-        grids={count: percentages(trials, count) for count in ("caught", "restored")} if trials else {},
+        harm=harm,
+        modes=MODES,
+        grids=grids(trials) if trials else [],
+        misrepairs=misrepairs(trials) if trials else [],
     )

@@ -6,6 +6,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import jsonschema
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -15,7 +16,7 @@ from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.models.given_graph import ask_for_graph
 from dqwatch.models.roles import profile_columns
 from dqwatch.monitor.demo.orders import in_cents
-from tests.helpers import assert_refused, dqwatch, encode, table_of
+from tests.helpers import ROOT, assert_refused, dqwatch, encode, table_of
 
 
 @pytest.fixture
@@ -139,14 +140,60 @@ def test_asking_for_an_absent_gpu_is_refused(folder, model_path):
     assert_refused(dqwatch("check", model_path, "clean.jsonl", "--device", "cuda"), "no CUDA device")
 
 
+def test_check_writes_the_events_of_the_alerts_topic_with_their_rows(folder, model, model_path):
+    spoilt = (folder / "spoilt.jsonl").read_bytes().splitlines()
+    delete = encode({"before": {"order_id": "ord-1"}, "after": None, "op": "d", "source": {"connector": "postgresql"}})
+    (folder / "in.jsonl").write_bytes(b"\n".join([spoilt[0], *[delete] * 7, *spoilt[1:]]))
+    done = dqwatch("check", model_path, "in.jsonl", "--events", "e.jsonl", "--window-size", 250)
+    assert "7 deletes" in done.stdout
+    firing, resolved = events = lines(folder / "e.jsonl")
+    for event in events:
+        jsonschema.validate(event, json.loads((ROOT / "monitor/incidents/alert.schema.json").read_text()))
+        assert (event["columns"], event["reasons"], event["topic"]) == (["total"], ["scale"], "in.jsonl")
+        assert (event["incident"], event["model"]) == (firing["incident"], model.id)
+    assert (firing["status"], firing["row"], firing["examples"][0]["offset"]) == ("firing", 1256, 1007)
+    assert (resolved["status"], resolved["row"] > 1507, resolved["row"] % 250) == ("resolved", True, 6)
+    assert dqwatch("check", model_path, "clean.jsonl", "--events", "e.jsonl").returncode == 0
+    assert (folder / "e.jsonl").read_bytes() == b""
+
+
 def test_evaluate_reports_each_column_and_kind(folder, model_path):
     done = dqwatch("evaluate", model_path, "clean.jsonl", "--results", "r.jsonl", "--errors", 50)
-    assert "Of 400 records as they are, 0 are flagged and 0 changed." in done.stdout
+    assert "Of 400 records as they are, 0 are flagged. Repairs would change: safe 0, likely 0, all 0." in done.stdout
     trials = {(trial.pop("column"), trial.pop("kind")): trial for trial in lines(folder / "r.jsonl")}
-    assert trials["total", "scale"] == {"planted": 50, "caught": 50, "restored": 50, "misrepaired": 0}
-    assert trials["order_id", "missing"] == {"planted": 50, "caught": 50, "restored": 0, "misrepaired": 0}
+    unrepaired = {
+        "planted": 50,
+        "caught": 50,
+        "restored": 0,
+        "misrepaired": 0,
+        "restored_likely": 0,
+        "misrepaired_likely": 0,
+    }
+    assert trials["total", "scale"] == unrepaired | {"restored": 50, "restored_likely": 50}
+    assert trials["product", "case"] == unrepaired | {"restored_likely": 50}
+    assert trials["order_id", "missing"] == trials["product", "default"] == unrepaired
     cities = trials["customer.city", "other"]  # another city of the same country cannot be told
     assert 0 < cities["caught"] < cities["planted"] < 50
+    assert trials["total", "factor"]["caught"] > 40 > trials["total", "factor"]["restored_likely"]
+    assert not any(trial["misrepaired"] for trial in trials.values())
+
+
+def test_evaluate_reports_what_each_mode_would_change_in_untouched_records(folder, model_path, good_orders):
+    records = good_orders[:300]
+    records[5] = records[5] | {"delivery": records[5]["delivery"] + " "}
+    records[20:22] = [record | {"product": "kettel"} for record in good_orders if record["product"] == "kettle"][:2]
+    records[40] = records[40] | {"total": records[40]["total"] + 777}
+    (folder / "in.jsonl").write_bytes(b"\n".join([*map(encode, records[:10]), b"{", *map(encode, records[10:])]))
+    done = dqwatch("evaluate", model_path, "in.jsonl", "--harm", "h.jsonl", "--errors", 5)
+    assert "4 are flagged. Repairs would change: safe 1, likely 3, all 4." in done.stdout
+    assert 'row 21: likely changes product from "kettel" to "kettle" (typo)' in done.stdout
+    harm = {(line["column"], line["mode"]): line for line in lines(folder / "h.jsonl")}
+    changed = [
+        [harm[c, mode]["changed"] for mode in ("safe", "likely", "all")] for c in ("delivery", "product", "total")
+    ]
+    assert (changed, len(harm)) == ([[1, 1, 1], [0, 2, 2], [0, 0, 1]], 13 * 3)
+    example = {"row": 21, "reason": "typo", "observed": "kettel", "suggested": "kettle"}
+    assert harm["product", "likely"]["examples"] == [example]
 
 
 def test_the_demo_ends_by_itself_beside_a_users_own_models_module(tmp_path):

@@ -47,10 +47,14 @@ def test_check_reports_windows_columns_repairs_and_the_graph(browser, model_path
 def test_markup_in_names_and_values_stays_text(browser, tmp_path):
     orders = [order | {MARKUP: "ab"[at % 2]} for at, order in enumerate(some_orders(600))]
     (tmp_path / "clean.jsonl").write_bytes(b"\n".join(map(encode, orders[:400])))
-    (tmp_path / "<b>.jsonl").write_bytes(b"\n".join(map(encode, [orders[0] | {MARKUP: "<i>c</i>"}, *orders[400:]])))
+    (tmp_path / "<b>.jsonl").write_bytes(
+        b"\n".join(map(encode, [orders[0] | {MARKUP: "<i>c</i>"}, orders[1] | {"total": "<i>d</i>"}, *orders[400:]]))
+    )
     dqwatch("train", "clean.jsonl", "--out", "m", cwd=tmp_path)
     assert dqwatch("evaluate", "m", "<b>.jsonl", "--report", "r.html", "--errors", 20, cwd=tmp_path).returncode == 0
     browser.get((tmp_path / "r.html").as_uri())
     assert (browser.title, texts(browser, "img, script, i")) == ("<b>.jsonl: dqwatch report", [])
     assert "<i>c</i>" in texts(browser, "mark")
+    assert "<i>d</i>" in texts(browser, "#harm-examples del")
+    assert texts(browser, "#harm td")[:4] == ["total", "0", "1", "1"]
     assert all(MARKUP in texts(browser, place) for place in ("#caught td", "#columns td", "#graph title", "dt"))
