@@ -10,7 +10,7 @@ from dqwatch.models.relations import Lookup, Product, Sum, share_holding
 
 _MAX_KEYS = 5000
 _LOOKUPS_PER_COLUMN = 3
-_MOST_TARIFFS = 50  # a number with more values than this is measured or computed, and not picked from a list
+_MOST_LISTED = 50  # a number with more values than this is measured or computed, and not picked from a list
 _MOST_MISSES = 0.03  # of the misses that chance would make
 _LEAST_TELLING_ROWS = 25  # on which chance would have missed
 
@@ -48,11 +48,10 @@ def mine_lookups(
     codes = {at: _codes(values[at]) for at in candidates}
     # A column whose values hardly repeat can be neither key nor result.
     codes = {at: code for at, code in codes.items() if 0 < code.max() < 0.7 * np.count_nonzero(code >= 0)}
-    # Rows with the same total are alike in much else, and a table of all totals would only learn them by heart.
-    measures = {at for at, code in codes.items() if columns[at].role is Role.NUMBER and code.max() >= _MOST_TARIFFS}
-    terms = {at for equation in equations for at in equation.members}
-    amounts = {at for at in measures if columns[at].decimals or at in terms}
-    keys = [at for at in codes if at not in amounts and all(at != equation.target for equation in equations)]
+    # Amounts are no key: rows with the same total are alike in much else, and two prices differ only by luck.
+    amounts = {at for at in codes if columns[at].decimals}.union(*(equation.members for equation in equations))
+    keys = [at for at in codes if at not in amounts]
+    measures = {at for at in keys if columns[at].role is Role.NUMBER and codes[at].max() >= _MOST_LISTED}
     orders = {at: _by_key(codes[at]) for at in keys}
     small = sorted(keys, key=lambda at: codes[at].max())[:20]
     for target, results in codes.items():
@@ -65,7 +64,7 @@ def mine_lookups(
         # Some pair or other "settles" a column that is nearly constant anyway.
         for (first,) in (key for key in promising if scores[key][0] < needed and by_chance < 0.8):
             for second in (at for at in small if at not in (target, first) and (at, first) not in scores):
-                if {first, second} <= measures:
+                if {first, second} <= measures:  # a table of such pairs would only learn the rows by heart
                     continue
                 agreed, count = _pair_agreement(codes[first], codes[second], results)
                 # Any second key thins out the repeats; it must do better than a meaningless one.

@@ -68,10 +68,7 @@ def _equations(columns: Sequence[Column], numbers: list[int], values: np.ndarray
         return minuses, len(terms), equation.tolerance / np.nanmean(np.abs(values[equation.target]))
 
     for guess in sorted(guesses, key=awkwardness):
-        if any(
-            len({*known.members} & {*guess.members}) > 0.7 * min(len(known.members), len(guess.members))
-            for known in found
-        ):
+        if any(_restates(guess, known, found) for known in found):
             continue
         held = share_holding(guess, values)
         by_chance = values.copy()
@@ -80,6 +77,12 @@ def _equations(columns: Sequence[Column], numbers: list[int], values: np.ndarray
         if held >= _EQUATION_HOLDS and beats_chance and not _holds_by_rounding(guess, values):
             found.append(guess)
     return found
+
+
+def _restates(guess: Sum | Product, known: Sum | Product, found: list[Sum | Product]) -> bool:
+    """Whether it has mostly the members of a known equation, and none that is in no equation yet."""
+    shared = len({*known.members} & {*guess.members}) > 0.7 * min(len(known.members), len(guess.members))
+    return shared and {*guess.members} <= {at for equation in found for at in equation.members}
 
 
 def _holds_by_rounding(equation: Sum | Product, values: np.ndarray) -> bool:

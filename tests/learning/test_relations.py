@@ -69,7 +69,7 @@ def test_amounts_that_happen_to_repeat_are_no_key(unit):
     found = mined(
         country=[f"c{n}" for n in country], subtotal=subtotal.round(2), fee=fee, total=(subtotal + fee).round(2)
     )
-    assert found == {"total = subtotal + fee", "fee follows from country", "country follows from fee"}
+    assert found == {"total = subtotal + fee", "fee follows from country"}
 
 
 def test_a_field_that_only_one_type_has_is_no_key_to_the_type():
@@ -89,3 +89,10 @@ def test_a_sum_is_found_beside_another_that_shares_a_term():
     net, tax, tip, fee = amounts(np.random.default_rng(0), 4)
     found = mined(net=net, tax=tax, tip=tip, fee=fee, gross=net + tax, paid=net + tip + fee)
     assert {"gross = net + tax", "paid = net + tip + fee"} <= found
+
+
+def test_a_term_is_not_lost_to_a_shorter_equation_of_the_others():
+    (net,) = amounts(np.random.default_rng(0), 1)
+    tax = (0.19 * net).round(2)
+    found = mined(net=net, tax=tax, gross=net + tax)
+    assert all(any(name in relation for relation in found if "<=" not in relation) for name in ("net", "tax", "gross"))
