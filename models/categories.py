@@ -43,6 +43,7 @@ def profile_category(name: str, texts: pa.Array, required: bool) -> Column:
         open=growing,
         templates=_templates(regular, values) if growing else (),
         look_alikes=_look_alikes(values, tally) if growing else (),
+        padded=any(value != value.strip() for value, _ in tally),
         boolean=boolean,
         misspellings=tuple(misspellings),
         one_offs=sum(count == 1 for _, count in tally),

@@ -120,12 +120,23 @@ def as_numbers(cells: pa.Array) -> np.ndarray:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def is_whole(numbers: np.ndarray) -> np.ndarray:
+    """And small enough for a float to keep every digit."""
+    return np.asarray((numbers % 1 == 0) & (np.abs(numbers) < 2**53))
+
+
+def has_leading_zero(texts: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(texts, r"^0\d+$")
+
+
 def as_codes(cells: pa.Array) -> pa.Array:
-    """As texts, in which each whole number has one spelling: 12, 12.0 and " 12" are "12"."""
+    """As texts, in which each whole number has one spelling: 12, 12.0 and " 12" are "12", but "012" is itself."""
     if pa.types.is_integer(cells.type):
         return cells.cast(pa.string())
     numbers = as_numbers(cells)
-    whole = (numbers % 1 == 0) & (np.abs(numbers) < 2**53)
+    whole = is_whole(numbers)
+    if is_text(cells.type):
+        whole &= ~has_leading_zero(cells).fill_null(False).to_numpy(zero_copy_only=False)
     codes = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole).cast(pa.string())
     return codes if codes.null_count == cells.null_count else pc.coalesce(codes, as_texts(cells))
 

@@ -116,7 +116,7 @@ def _verify(suspects: Suspects, scorer: Scorer, found: Diagnoses, witnesses: Seq
     for (column, row), diagnosis in found.items():
         if diagnosis.certainty > Certainty.GUESS:
             # Where the row had only safe repairs, their trial stands for the likely ones too.
-            place = places.get((row, diagnosis.certainty), places.get((row, Certainty.SAFE)))
+            place = places[row, diagnosis.certainty if (row, diagnosis.certainty) in places else Certainty.SAFE]
             diagnosis.clears = bool(clear[place])
             if doubtful[column, place]:
                 _lower(found, (column, row), Certainty.GUESS)

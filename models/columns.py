@@ -68,6 +68,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     open: bool = False  # training shows that new values keep coming
     templates: tuple[str, ...] = ()  # where new values keep coming, but differ from the old in their digits alone
     look_alikes: tuple[Slip, ...] = ()  # ways in which training's own new values resembled known ones
+    padded: bool = False  # training has values with white space around them
     boolean: bool = False
     numbered: bool = False  # the values are whole numbers, such as ids, and 12.0 is 12
     accepted: tuple[str, ...] = ()  # values that the user has called right since training

@@ -34,7 +34,7 @@ def describe_unkept_values(columns: Sequence[Column], whole: bool) -> list[str]:
     """Of open columns it lists none, as a value that they do not know is no finding."""
     lines = []
     for column in (column for column in columns if not column.open):
-        if spellings := column.misspellings:
+        if spellings := [value for value in column.misspellings if value not in column.accepted]:
             shown = spellings if whole else spellings[:_SHOWN_VALUES]
             listed = ", ".join(f'"{value}"' for value in shown) + ", …" * (len(shown) < len(spellings))
             lines.append(f"{column.name}: {listed}, taken for typos among many rare spellings of common values")

@@ -56,12 +56,21 @@ class Suspects:
     statuses: np.ndarray  # [relation, row]
     beliefs: Beliefs
     _texts: dict[int, list[str | None]] = field(default_factory=dict)
+    _codes: dict[int, list[str | None]] = field(default_factory=dict)
     _breaches: dict[int, list[tuple[str, float] | None]] = field(default_factory=dict)
 
     def text(self, column: int, row: int) -> str | None:
         if column not in self._texts:
             self._texts[column] = cells.as_texts(self.arrays[column].take(self.origins)).to_pylist()
         return self._texts[column][row]
+
+    def spelling(self, column: int, row: int) -> str:
+        """The cell's text as the model compares it with known values."""
+        if not self.encoder.columns[column].numbered:
+            return self.text(column, row) or ""
+        if column not in self._codes:
+            self._codes[column] = cells.as_codes(self.arrays[column].take(self.origins)).to_pylist()
+        return self._codes[column][row] or ""
 
     def breach(self, column: int, row: int) -> tuple[str, float] | None:
         """The cell's first broken relation, in words, and what that gives for the cell if it is an equation."""

@@ -28,7 +28,7 @@ def explain(suspects: Suspects, at: int, row: int, diagnosis: Diagnosis, suggest
             hint = _owner_clause(suspects, at, row) or (f"; the nearest guess is {meant}" if suggested else "")
             return f"{subject} is not among the {len(column.values):,} values known from training{hint}"
         case Reason.ODD_SHAPE:
-            return f"{subject} {oddity(column, suspects.text(at, row) or '')}"
+            return f"{subject} {oddity(column, suspects.spelling(at, row))}"
         case Reason.TYPO:
             return f"{subject} looks like a typo of {meant}"
         case Reason.FORMAT:
@@ -65,7 +65,7 @@ def quoted(text: str | None) -> str:
 
 
 def _owner_clause(suspects: Suspects, at: int, row: int) -> str:
-    text, columns = suspects.text(at, row), suspects.encoder.columns
+    text, columns = suspects.spelling(at, row), suspects.encoder.columns
     owners = (columns[other].name for other, codes in suspects.framer.codes.items() if other != at and text in codes)
     return next((f", though it is a value of {name}" for name in owners), "")
 

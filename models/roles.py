@@ -79,14 +79,13 @@ def _role_by_content(name: str, array: pa.Array) -> Role:
 
 
 def _has_leading_zeros(texts: pa.Array) -> bool:
-    return share_of(pc.match_substring_regex(texts, r"^0\d+$")) > 0.001
+    return share_of(cells.has_leading_zero(texts)) > 0.001
 
 
 def _is_numbered(array: pa.Array) -> bool:
     """Whether it holds whole numbers that a float can keep, and nothing in their spelling would be lost."""
     present = array.filter(~cells.nulls(array, _blanks(array)))
-    numbers = cells.as_numbers(present)
-    whole = (numbers % 1 == 0) & (np.abs(numbers) < 2**53)
+    whole = cells.is_whole(cells.as_numbers(present))
     return bool(len(present)) and whole.mean() >= MOST and not _has_leading_zeros(cells.as_texts(present))
 
 

@@ -33,7 +33,7 @@ def diagnose_texts(suspects: Suspects) -> Diagnoses:
     for at, column in enumerate(suspects.encoder.columns):
         states = suspects.frame.states[at]
         rows = np.flatnonzero(suspects.flagged[at] & (states != State.OK) & (states != State.NULL)).tolist()
-        texts = [suspects.text(at, row) or "" for row in rows]
+        texts = [suspects.spelling(at, row) for row in rows]
         if column.role is Role.CATEGORY and rows:
             solved = suspects.solved(at).tolist()
             for row, text, matches in zip(rows, texts, suspects.framer.spellers[at].matches(texts)):
@@ -82,7 +82,7 @@ def _number(digits: str) -> float | None:
 def _swap(suspects: Suspects, at: int, row: int, text: str, taken: Diagnoses) -> Diagnoses:
     codes = suspects.framer.codes
     for other in (other for other in codes if other != at and text in codes[other] and (other, row) not in taken):
-        theirs = suspects.text(other, row) or ""
+        theirs = suspects.spelling(other, row)
         if theirs in codes[at]:
             sure = suspects.frame.states[other, row] in UNSEEN_STATES
             return {
@@ -95,7 +95,7 @@ def _swap(suspects: Suspects, at: int, row: int, text: str, taken: Diagnoses) ->
 def _swap_with_number(suspects: Suspects, at: int, row: int, taken: Diagnoses) -> Diagnoses:
     """An unknown id that would suit a flagged number's cell, which in turn holds a known id."""
     encoder, codes = suspects.encoder, suspects.framer.codes[at]
-    own = _number(suspects.text(at, row) or "") if encoder.columns[at].numbered else None
+    own = _number(suspects.spelling(at, row)) if encoder.columns[at].numbered else None
     if own is None:
         return {}
     for other in np.flatnonzero(suspects.flagged[:, row] & (suspects.frame.states[:, row] == State.OK)).tolist():
@@ -132,7 +132,7 @@ def _misspelling(suspects: Suspects, at: int, row: int, text: str, matches: list
             return Diagnosis(Reason.FORMAT, np.nan, Certainty.GUESS if named else Certainty.LIKELY)
         return Diagnosis(_strangeness(suspects, at, row))
     if matches[0].slip is Slip.PADDING:
-        return Diagnosis(Reason.FORMAT, matches[0].code, Certainty.SAFE)
+        return Diagnosis(Reason.FORMAT, matches[0].code, Certainty.LIKELY if column.padded else Certainty.SAFE)
     weights = [
         _SLIP_PRIORS[match.slip]
         + suspects.beliefs.of_category(node, match.code, row)
@@ -158,6 +158,6 @@ def _strangeness(suspects: Suspects, at: int, row: int) -> Reason:
     column = suspects.encoder.columns[at]
     if not column.open:
         return Reason.NEW_VALUE
-    if oddity(column, suspects.text(at, row) or ""):
+    if oddity(column, suspects.spelling(at, row)):
         return Reason.ODD_SHAPE
     return Reason.BROKEN_RELATION if suspects.breach(at, row) else Reason.NEW_VALUE

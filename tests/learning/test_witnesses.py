@@ -20,7 +20,7 @@ def invoice(random):
         "town": town,
         "depot": DEPOTS[town],
         "store_id": STORES[town],
-        "carrier": carrier + " " * (random.random() < 0.0008),
+        "carrier": carrier,
         "net": net,
         "tax": tax,
         "gross": round(net + tax, 2),
@@ -36,8 +36,9 @@ def invoice(random):
 def invoices():
     random = Random(0)
     history = [invoice(random) for _ in range(3000)]
-    history[700]["town"] += " "
-    return train(table_of(history)), [record for _ in range(100) if " " not in (record := invoice(random))["carrier"]]
+    history[700]["tax"] = f"{history[700]['tax']:.2f}".replace(".", ",")
+    history[900]["town"] = "Bonn "
+    return train(table_of(history)), [invoice(random) for _ in range(100)]
 
 
 def restored(invoices, spoil, mode=RepairMode.SAFE):
@@ -67,6 +68,8 @@ def test_a_lost_id_comes_back_as_a_number(invoices):
     assert restored(invoices, lambda r: {"store_id": None}) > 0.9
     model, records = invoices
     assert model.check(table_of([r | {"store_id": f"{r['store_id']}.0"} for r in records[:5]])).findings == []
+    moved = model.check(table_of([records[0] | {"store_id": code} for code in ("505.0", "050")])).findings
+    assert [(finding.column, finding.reason) for finding in moved] == [("store_id", "broken_relation")] * 2
 
 
 def test_a_swap_that_one_equation_allows_is_not_safe(invoices):
@@ -86,10 +89,20 @@ def test_an_id_and_a_number_are_swapped_back_by_likely(invoices):
 def test_a_repair_that_would_change_training_rows_is_held_back_in_that_column(invoices, tmp_path):
     store.save(invoices[0], tmp_path / "model")
     stored = (store.load(tmp_path / "model"), invoices[1])
-    assert "  format in town would have changed 1 row, and takes --repair likely" in stored[0].describe()
-    assert restored(stored, lambda r: {"town": f" {r['town']}"}) == 0
-    assert restored(stored, lambda r: {"town": f" {r['town']}"}, RepairMode.LIKELY) > 0.9
-    assert restored(stored, lambda r: {"depot": f" {r['depot']}"}) > 0.9
+    assert "  format in tax would have changed 1 row, and takes --repair likely" in stored[0].describe()
+
+    def comma_in(name):
+        return lambda record: {name: f"{record[name]:.2f}".replace(".", ",")}
+
+    assert restored(stored, comma_in("tax")) == 0
+    assert restored(stored, comma_in("tax"), RepairMode.LIKELY) > 0.9
+    assert restored(stored, comma_in("tip")) > 0.9
+
+
+def test_padding_stays_in_a_column_that_had_some_in_training(invoices):
+    assert restored(invoices, lambda r: {"town": f" {r['town']}"}) == 0
+    assert restored(invoices, lambda r: {"town": f" {r['town']}"}, RepairMode.LIKELY) > 0.9
+    assert restored(invoices, lambda r: {"depot": f" {r['depot']}"}) > 0.9
 
 
 def test_numbers_that_are_extreme_together_get_no_guess(invoices):
