@@ -19,6 +19,7 @@ _DIGITS = re.compile(r"\d+")
 _COMPARED_VALUES = 1000
 _LONGEST_COMPARED = 400
 _TEXTS_AT_ONCE = 2048
+_SHORTEST_WORD = 4
 
 
 class Match(NamedTuple):
@@ -68,8 +69,18 @@ def _overtyped(text: str, known: str) -> bool:
     return not variant and _word_length(known, places[0]) >= (4 if len(text) >= 12 else 8)
 
 
-def one_edit_apart(text: str, known: str) -> bool:
-    return OSA.distance(text, known, score_cutoff=1) == 1
+def is_slip_of(text: str, known: str, slip: Slip) -> bool:
+    """Whether it is the same text in other capitals, or has one slip in a word.
+
+    One code is as close to the next as that, so a token with digits or mixed capitals has no slips.
+    """
+    if slip is Slip.CASE:
+        return " ".join(text.split()) in (known, known.lower(), known.upper(), known.title(), known.capitalize())
+    if OSA.distance(text, known, score_cutoff=1) != 1:
+        return False
+    word = next((word for word in known.split() if word not in text.split()), "").strip(",.:;()")
+    plain = word.isalpha() and (word.islower() or word.isupper() or word.istitle())
+    return plain and (slip is Slip.KEYSTROKE or len(word) >= _SHORTEST_WORD)
 
 
 def template_of(text: str) -> str:

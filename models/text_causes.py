@@ -13,7 +13,7 @@ from dqwatch.models.diagnosis import UNSEEN_STATES, Diagnoses, Diagnosis, Suspec
 from dqwatch.models.findings import Certainty, Reason
 from dqwatch.models.frame import UNSEEN
 from dqwatch.models.shapes import oddity
-from dqwatch.models.spelling import Match, Speller, one_edit_apart, template_of
+from dqwatch.models.spelling import Match, Speller, is_slip_of, template_of
 from dqwatch.models.units import conversion
 
 _SLIP_PRIORS = {Slip.PADDING: 0.0, Slip.CASE: 0.0, Slip.KEYSTROKE: -1.0, Slip.EDIT: -4.0}
@@ -145,9 +145,9 @@ def _misspelling(suspects: Suspects, at: int, row: int, text: str, matches: list
     known = column.values[best.code]
     renumbered = template_of(text) == template_of(known) or known in text or text in known
     confirmed = best.code == solved and not renumbered
-    if best.evident or (confirmed and (best.slip is Slip.CASE or one_edit_apart(text, known))):
+    if best.evident or (confirmed and is_slip_of(text, known, best.slip)):
         return Diagnosis.of_cause(reason, best.code)
-    if confirmed:  # so many edits may also be a new name for the same thing
+    if confirmed:  # it may also be a new name or code for the same thing
         return Diagnosis(reason, best.code, Certainty.LIKELY)
     plausible = best.slip is not Slip.EDIT and softmax(weights).max() > 0.5
     return Diagnosis(_strangeness(suspects, at, row), best.code if plausible else None)

@@ -20,6 +20,7 @@ def invoice(random):
         "town": town,
         "depot": DEPOTS[town],
         "store_id": STORES[town],
+        "tariff": f"T{STORES[town]}a-{town[0]}",
         "carrier": carrier,
         "net": net,
         "tax": tax,
@@ -62,6 +63,7 @@ def test_a_lookup_witnesses_its_result_and_never_its_key(invoices):
     assert repairs(model, [r | {"carrier": "parcelko"} for r in records]) == []
     moved = [r | {"depot": r["depot"].replace("ern", "on").replace("tral", "ter")} for r in records]
     assert repairs(model, moved) == []  # too many edits for a slip
+    assert repairs(model, [r | {"tariff": r["tariff"].replace("a-", "s-")} for r in records]) == []  # the next code
 
 
 def test_a_lost_id_comes_back_as_a_number(invoices):
