@@ -39,6 +39,11 @@ def test_a_model_of_format_1_needs_a_witness_too_also_once_it_is_written_again(t
         ]
 
 
+def test_a_model_of_format_2_keeps_its_witnesses_ids_and_restraints():
+    expected = json.loads((STORED / "findings2.json").read_text())
+    assert judged("format2-default.model", expected["records"], SAFE_REPAIRS) == expected["findings"]
+
+
 def test_stored_incidents_go_on_and_resolve():
     _, counts, snapshot = map(decode_entry, (STORED / "state1.jsonl").read_bytes().splitlines())
     tracker = Tracker("orders", Usual(0.003, 400.0), {})
