@@ -14,6 +14,8 @@ from dqwatch.models.frame import Frame
 
 _PSEUDO_ROWS = 3  # for a rare value; half as many once it has `_WELL_KNOWN` rows of its own
 _WELL_KNOWN = 30
+# Below this share of the rows, a value comes by error as often as by right, and its context has to decide.
+_AS_RARE_AS_ERRORS = 0.001
 _MOST_SMOOTHED = 0.02  # of a column's rows
 
 
@@ -54,4 +56,5 @@ class Smoothing:
 def _chances(column: Column) -> np.ndarray:
     counts = np.array(column.counts, float)
     rows = np.minimum(counts, _PSEUDO_ROWS / (1 + (counts / _WELL_KNOWN) ** 2))
+    rows *= np.minimum(counts / (_AS_RARE_AS_ERRORS * counts.sum()), 1) ** 2
     return rows / max(counts.sum(), rows.sum() / _MOST_SMOOTHED, 1)
