@@ -55,6 +55,7 @@ class Suspects:
     flagged: np.ndarray  # [column, row]
     statuses: np.ndarray  # [relation, row]
     beliefs: Beliefs
+    hopeless: np.ndarray  # [row]: so much is wrong that nothing in it can show what was meant
     _texts: dict[int, list[str | None]] = field(default_factory=dict)
     _codes: dict[int, list[str | None]] = field(default_factory=dict)
     _breaches: dict[int, list[tuple[str, float] | None]] = field(default_factory=dict)

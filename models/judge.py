@@ -31,6 +31,8 @@ from dqwatch.models.settling import Case, Cases, settle
 from dqwatch.models.weeding import LeftOut
 from dqwatch.models.witnesses import Witness
 
+MOST_FINDINGS = 32  # of one record; the search for causes costs as much as flagged cells times columns
+
 
 class JudgeSettings(msgspec.Struct, frozen=True, tag="default", tag_field="method"):
     nodes: tuple[Node, ...]
@@ -102,6 +104,7 @@ class Judge:
         rows, cells = scores.suspects[kept], scores.cells[:, kept]
         flagged = cells > self.threshold - LEAST_THRESHOLD
         flagged[cells.argmax(0), np.arange(len(rows))] = True
+        unreported = _keep_the_worst(flagged, cells)
         origins = origins[rows]
         suspects = Suspects(
             self.framer,
@@ -113,6 +116,7 @@ class Judge:
             flagged,
             scores.statuses[:, kept],
             Beliefs(encoder, scores.chances, kept),
+            hopeless=unreported > 0,
         )
         diagnoses = diagnose(suspects, self.scorer)
         grade(suspects, diagnoses, self.scorer, self.settings.witnesses, self.settings.restraints)
@@ -144,4 +148,15 @@ class Judge:
                 swap_with=None if partner is None else encoder.columns[partner].name,
             )
             cases.setdefault(finding.row, {})[at] = Case(finding, diagnosis)
+        for row in np.flatnonzero(unreported).tolist():
+            last = cases[numbers[row]][int(np.flatnonzero(flagged[:, row])[-1])]
+            last.finding.explanation += f"; {unreported[row]:,} more cells of this record are flagged too"
         return cases
+
+
+def _keep_the_worst(flagged: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Unflags all but each row's `MOST_FINDINGS` worst cells, and says how many that were."""
+    unreported = np.maximum(flagged.sum(0) - MOST_FINDINGS, 0)
+    rows = np.flatnonzero(unreported)
+    flagged[np.argsort(-scores[:, rows], axis=0, kind="stable")[MOST_FINDINGS:], rows] = False
+    return np.asarray(unreported)

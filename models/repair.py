@@ -1,14 +1,16 @@
 """Give every flagged cell a reason, and a value to suggest where there is one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dqwatch.models.cells import means_null
 from dqwatch.models.columns import Role, State
-from dqwatch.models.diagnosis import Diagnoses, Diagnosis, Suspects
+from dqwatch.models.diagnosis import UNSEEN_STATES, Diagnoses, Diagnosis, Suspects
 from dqwatch.models.findings import Certainty, Reason
 from dqwatch.models.number_causes import diagnose_numbers, diagnose_times
 from dqwatch.models.scoring import BY_RULE, Scorer
-from dqwatch.models.text_causes import diagnose_texts
+from dqwatch.models.text_causes import diagnose_texts, strangeness
 
 _STATE_REASONS = {State.NULL: Reason.MISSING, State.INVALID: Reason.WRONG_TYPE, State.ODD: Reason.ODD_SHAPE}
 _LEAST_CORRELATION = 0.2
@@ -16,7 +18,8 @@ _LEAST_CORRELATION = 0.2
 
 def diagnose(suspects: Suspects, scorer: Scorer) -> Diagnoses:
     """Also flags the other half of each swap."""
-    found = diagnose_numbers(suspects) | diagnose_times(suspects) | diagnose_texts(suspects)
+    hopeful = replace(suspects, flagged=suspects.flagged & ~suspects.hopeless)
+    found = diagnose_numbers(hopeful) | diagnose_times(hopeful) | diagnose_texts(hopeful)
     explained = np.zeros_like(suspects.flagged)
     explained[*np.array([*found], int).reshape(-1, 2).T] = True
     for column, row in np.argwhere(suspects.flagged & ~explained).tolist():
@@ -30,6 +33,8 @@ def diagnose(suspects: Suspects, scorer: Scorer) -> Diagnoses:
 def _symptom(suspects: Suspects, column: int, row: int) -> Reason:
     encoder, value = suspects.encoder, suspects.frame.values[column, row]
     about = encoder.columns[column]
+    if about.role is Role.CATEGORY and suspects.frame.states[column, row] in UNSEEN_STATES:
+        return strangeness(suspects, column, row)
     if reason := _STATE_REASONS.get(suspects.frame.states[column, row]):
         return reason
     if about.low is not None and about.high is not None and not about.low <= value <= about.high:
@@ -68,7 +73,7 @@ def _suggest_values(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> Non
     encoder, frame = suspects.encoder, suspects.frame
     wanted: dict[int, list[int]] = {}
     for (column, row), diagnosis in found.items():
-        if diagnosis.value is not None or diagnosis.verbatim:
+        if diagnosis.value is not None or diagnosis.verbatim or suspects.hopeless[row]:
             continue
         about = encoder.columns[column]
         if (about.role is Role.NUMBER or about.values) and not _merely_new(suspects, column, row):

@@ -130,7 +130,7 @@ def _misspelling(suspects: Suspects, at: int, row: int, text: str, matches: list
         if text.strip().lower() in NULL_WORDS and not column.required:  # among names, it may be one more
             named = text.strip().upper() in ("NA", "NAN", "NONE", "NIL")
             return Diagnosis(Reason.FORMAT, np.nan, Certainty.GUESS if named else Certainty.LIKELY)
-        return Diagnosis(_strangeness(suspects, at, row))
+        return Diagnosis(strangeness(suspects, at, row))
     if matches[0].slip is Slip.PADDING:
         return Diagnosis(Reason.FORMAT, matches[0].code, Certainty.LIKELY if column.padded else Certainty.SAFE)
     weights = [
@@ -150,10 +150,10 @@ def _misspelling(suspects: Suspects, at: int, row: int, text: str, matches: list
     if confirmed:  # it may also be a new name or code for the same thing
         return Diagnosis(reason, best.code, Certainty.LIKELY)
     plausible = best.slip is not Slip.EDIT and softmax(weights).max() > 0.5
-    return Diagnosis(_strangeness(suspects, at, row), best.code if plausible else None)
+    return Diagnosis(strangeness(suspects, at, row), best.code if plausible else None)
 
 
-def _strangeness(suspects: Suspects, at: int, row: int) -> Reason:
+def strangeness(suspects: Suspects, at: int, row: int) -> Reason:
     """Where new values are expected, being new is not what is wrong with one."""
     column = suspects.encoder.columns[at]
     if not column.open:

@@ -1,7 +1,7 @@
 """Decide what becomes of each message of a stream. No I/O and no clock."""
 
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
@@ -15,6 +15,7 @@ from dqwatch.monitor.formats.batch import Cause
 from dqwatch.monitor.formats.codec import Codec, Editable
 from dqwatch.monitor.formats.json_records import JSON
 from dqwatch.monitor.formats.records import RecordReader
+from dqwatch.monitor.isolation import Isolator, is_a_records_doing
 from dqwatch.monitor.settings import Settings
 from dqwatch.monitor.verdicts import Status, Verdicts, judge
 from dqwatch.monitor.windows import Source
@@ -31,6 +32,7 @@ class Arrivals:
     room: Callable[[int], int] = lambda at: sys.maxsize  # the bytes that its value and added headers may take
     produced_at: Callable[[int], float] = lambda at: 0.0
     bad_headers: Collection[int] = ()
+    budget: int = sys.maxsize  # the bytes that all messages' added headers may take, but for `dq-status`
 
 
 class _Described(msgspec.Struct, gc=False):
@@ -76,28 +78,43 @@ class Relay:
             raise InputError(f"the segment {settings.segment!r} is an object: name one value, such as {inner[0]!r}")
         segment = {settings.segment: Column(settings.segment, Role.IGNORE)} if settings.segment else {}
         self._reader = RecordReader([*(segment | self._columns).values()], codec)
+        self._isolator = Isolator(lambda bodies: self._attempt(Arrivals(bodies), {}))
 
-    def judge(self, values: Sequence[bytes | None], bad_headers: Collection[int] = ()) -> Verdicts:
+    def judge(self, values: Sequence[bytes | None], refused: Mapping[int, Cause] | None = None) -> Verdicts:
+        """The messages that are `refused` are unreadable for that cause."""
         with self._timing("decode"):
-            if bad_headers:  # no format can read the stand-in
-                values = [b"{" if at in bad_headers else body for at, body in enumerate(values)]
-            batch = self._reader.read(values)
-            batch.unreadable |= {batch.places().index(at): Cause.BAD_HEADER for at in bad_headers}
+            batch = self._reader.read(values, refused)
         with self._timing("score"):
             return judge(self.model, batch, self.repair)
 
     def relay(self, arrivals: Arrivals) -> Relayed:
-        verdicts = self.judge(arrivals.values, arrivals.bad_headers)
-        with self._timing("encode"):
-            return self._rewritten(verdicts, arrivals)
+        """Whatever one record raises, it alone is set aside."""
+        try:
+            relayed = self._attempt(arrivals, {})
+        except Exception as error:
+            if not is_a_records_doing(error):
+                raise
+            places = [at for at in range(len(arrivals.values)) if at not in arrivals.bad_headers]
+            relayed = self._attempt(arrivals, self._isolator.culprits(arrivals.values, places, error))
+        if positions := relayed.verdicts.batch.positions():
+            self._isolator.note_success(arrivals.values[relayed.judged[positions[-1]]])
+        return relayed
 
-    def _rewritten(self, verdicts: Verdicts, arrivals: Arrivals) -> Relayed:
+    def _attempt(self, arrivals: Arrivals, failures: Mapping[int, str]) -> Relayed:
+        refused = dict.fromkeys(arrivals.bad_headers, Cause.BAD_HEADER) | dict.fromkeys(failures, Cause.FAILED)
+        verdicts = self.judge(arrivals.values, refused)
+        with self._timing("encode"):
+            return self._rewritten(verdicts, arrivals, failures)
+
+    def _rewritten(self, verdicts: Verdicts, arrivals: Arrivals, failures: Mapping[int, str]) -> Relayed:
         relayed, named = Relayed(verdicts, verdicts.batch.places()), ("dq-model", self.model.id.encode())
+        budget = arrivals.budget
         for position in verdicts.errors():
             at, findings = relayed.judged[position], verdicts.findings.get(position, [])
             body = arrivals.values[at] or b""
             if cause := verdicts.batch.unreadable.get(position):
                 headers = [("dq-status", Status.UNREADABLE.encode()), ("dq-reason", cause.encode())]
+                headers += [("dq-error", failures[at].encode())] if at in failures else []
                 rewrite = Rewrite(body, headers, quarantined=True)
             else:
                 rewrite = self._with_findings(body, self._reader.open(body, verdicts.batch, position), findings)
@@ -105,13 +122,21 @@ class Relay:
             if rewrite.quarantined:
                 origin = {"topic": self.topic, **msgspec.structs.asdict(arrivals.source(at))}
                 rewrite.headers.append(("dq-source", msgspec.json.encode(origin)))
-            size = len(rewrite.value) + sum(len(name) + len(value) + 10 for name, value in rewrite.headers)
-            if size > arrivals.room(at):
+            size, room = _size(rewrite.headers), arrivals.room(at)
+            if len(rewrite.value) + size > room or (findings and size > budget):
                 # A repair must not go out without the header that can undo it.
                 _cancel(findings)
-                rewrite = Rewrite(body, [], rewrite.quarantined or self.quarantine_flagged)
+                rewrite = self._barely_marked(body, cause, room)
+            else:
+                budget -= size
             relayed.rewrites[at] = rewrite
         return relayed
+
+    def _barely_marked(self, body: bytes, cause: Cause | None, room: int) -> Rewrite:
+        """A wrong record must never look clean. With no room for even its status, the quarantine topic marks it."""
+        headers = [("dq-status", (Status.UNREADABLE if cause else Status.FLAGGED).encode())]
+        fits = len(body) + _size(headers) <= room
+        return Rewrite(body, headers if fits else [], bool(cause) or self.quarantine_flagged or not fits)
 
     def _with_findings(self, body: bytes, record: Editable, findings: list[Finding]) -> Rewrite:
         value = record.repaired(findings, self._columns)
@@ -135,6 +160,10 @@ class Relay:
         status = Status.REPAIRED if any(finding.applied for finding in findings) else Status.FLAGGED
         headers = [("dq-status", status.encode()), ("dq-findings", msgspec.json.encode(described))]
         return Rewrite(value if status is Status.REPAIRED else body, headers, quarantined)
+
+
+def _size(headers: Headers) -> int:
+    return sum(len(name) + len(value) + 10 for name, value in headers)
 
 
 def _cancel(findings: list[Finding]) -> None:

@@ -17,7 +17,8 @@ from dqwatch.monitor.files.base import (
 )
 from dqwatch.monitor.formats.batch import CAUSES, MAX_RECORD_BYTES, Batch
 from dqwatch.monitor.formats.json_records import JSON
-from dqwatch.monitor.formats.records import RecordReader, flatten, read_all_fields
+from dqwatch.monitor.formats.paths import Paths, flatten
+from dqwatch.monitor.formats.records import RecordReader, read_all_fields
 from dqwatch.monitor.verdicts import Status, Verdicts
 
 
@@ -55,18 +56,19 @@ class JsonLinesFile(DataFile):
             cause = CAUSES[batch.unreadable[0]]
             raise InputError(f"{self.path} is not JSON Lines, with one UTF-8 object a line: in the first, {cause}")
         if batch.foreign and len(batch.foreign) + len(batch.unreadable) == len(batch):
-            self.check_names([*flatten(JSON.decode(bodies[batch.places()[min(batch.foreign)]]), self.by_name)])
+            self.check_names([*flatten(JSON.decode(bodies[batch.places()[min(batch.foreign)]]), Paths(self.by_name))])
 
     @contextmanager
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
+        reader = RecordReader(self.columns or ())
+
         def write(chunk: Chunk, verdicts: Verdicts) -> None:
             lines = chunk.original
             places, judged = [at for at, line in enumerate(lines) if _is_record(line)], chunk.batch.places()
             for position, findings in verdicts.findings.items():
                 if verdicts.status(position) is Status.REPAIRED:
                     at = places[judged[position]]
-                    record = JSON.open(lines[at], chunk.batch.roots.get(position, ()), self.by_name)
-                    lines[at] = record.repaired(findings, self.by_name)
+                    lines[at] = reader.open(lines[at], chunk.batch, position).repaired(findings, self.by_name)
             file.writelines(lines)
 
         with open_bytes(path, "w", compressed) as file:

@@ -1,7 +1,7 @@
 """Avro records. A repair replaces the bytes of its field alone."""
 
 import math
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from io import BytesIO
@@ -15,6 +15,7 @@ from dqwatch.monitor.formats.avro_schema import ReadingSchema, Schema
 from dqwatch.monitor.formats.avro_shortcut import AvroShortcut
 from dqwatch.monitor.formats.batch import Cause, Unreadable
 from dqwatch.monitor.formats.codec import Root
+from dqwatch.monitor.formats.paths import Paths
 from dqwatch.monitor.formats.typed import TypedRecord, ticks_of, truth_of, twos_complement, unscaled
 
 _BITS = {"int": 31, "long": 63}
@@ -40,8 +41,8 @@ class AvroCodec:
     def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
         return self._shortcut.table(bodies) if self._shortcut else None
 
-    def open(self, body: bytes, root: Root, leaves: Container[str]) -> "AvroRecord":
-        return AvroRecord(self._schema, body, root, leaves)
+    def open(self, body: bytes, root: Root, paths: Paths) -> "AvroRecord":
+        return AvroRecord(self._schema, body, root, paths)
 
 
 class _Field(NamedTuple):
@@ -53,9 +54,9 @@ class _Field(NamedTuple):
 
 
 class AvroRecord(TypedRecord):
-    def __init__(self, schema: ReadingSchema, body: bytes, root: Root, leaves: Container[str]) -> None:
+    def __init__(self, schema: ReadingSchema, body: bytes, root: Root, paths: Paths) -> None:
         self._schema, self._body, self._stream = schema, body, BytesIO(body)
-        self._prefix, self._leaves = "".join(f"{name}." for name in root), leaves
+        self._prefix, self._leaves = "".join(f"{name}." for name in root), paths.leaves
         self._fields: dict[str, _Field] = {}
         self._edits: list[tuple[int, int, bytes]] = []
         self._walk(schema.root, "")

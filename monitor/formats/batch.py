@@ -16,6 +16,7 @@ from dqwatch.models.findings import Finding
 
 MAX_RECORD_BYTES = 64 * 2**20
 MAX_DEPTH = 64
+MAX_FIELDS, MAX_PATH_LENGTH = 10_000, 500  # of a record to train on
 OTHER_SCHEMA = "other_schema"
 _ARROW_TYPES: list[tuple[set[type], pa.DataType]] = [
     ({int}, pa.int64()),
@@ -35,6 +36,8 @@ class Cause(StrEnum):
     NOT_AN_OBJECT = "not_an_object"
     TOO_DEEP = "too_deep"
     TOO_LARGE = "too_large"
+    TOO_WIDE = "too_wide"
+    FAILED = "failed"
     FIELD_COUNT = "field_count"
     BAD_HEADER = "bad_header"
     NO_REGISTRY = "no_registry"
@@ -49,8 +52,10 @@ CAUSES = {
     Cause.NOT_UTF8: "the bytes are not UTF-8",
     Cause.INVALID_JSON: "the body is not one complete JSON value",
     Cause.NOT_AN_OBJECT: "the JSON is not an object",
-    Cause.TOO_DEEP: f"objects nest more than {MAX_DEPTH} deep",
+    Cause.TOO_DEEP: f"objects and arrays nest more than {MAX_DEPTH} deep",
     Cause.TOO_LARGE: f"the record is over {MAX_RECORD_BYTES // 2**20} MiB",
+    Cause.TOO_WIDE: f"the record has over {MAX_FIELDS:,} fields, or a path of over {MAX_PATH_LENGTH} characters",
+    Cause.FAILED: "dqwatch failed on the record",
     Cause.FIELD_COUNT: "the row has more or fewer fields than the header",
     Cause.BAD_HEADER: "the name of a header is not UTF-8",
     Cause.NO_REGISTRY: "the record seems to name a schema id, and no --registry is given",

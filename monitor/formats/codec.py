@@ -1,12 +1,13 @@
 """What every record format offers."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import pyarrow as pa
 
 from dqwatch.models.columns import Column
 from dqwatch.models.findings import Finding
+from dqwatch.monitor.formats.paths import Paths
 
 Root = tuple[str, ...]  # the fields that lead from the outside of a message to its record
 
@@ -26,5 +27,5 @@ class Codec(Protocol):
     def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
         """All of them by path, with the values that `decode` gives, where there is a quicker way to that."""
 
-    def open(self, body: bytes, root: Root, leaves: Container[str]) -> Editable:
-        """Of a body that decodes. An object at one of the `leaves` is one value."""
+    def open(self, body: bytes, root: Root, paths: Paths) -> Editable:
+        """Of a body that decodes. Only the `paths` will be asked for."""

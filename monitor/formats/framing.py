@@ -1,6 +1,6 @@
 """Confluent's framing: a zero byte and a schema id, before a record of that schema."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from dqwatch.models.columns import Column
 from dqwatch.models.findings import Finding
 from dqwatch.monitor.formats.codec import Codec, Editable, Root
 from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.formats.paths import Paths
 
 _FRAME = 5
 
@@ -35,9 +36,9 @@ class FramedCodec:
         codec, start = self._split(bodies[0])
         return codec.table([body[start:] for body in bodies])
 
-    def open(self, body: bytes, root: Root, leaves: Container[str]) -> Editable:
+    def open(self, body: bytes, root: Root, paths: Paths) -> Editable:
         codec, start = self._split(body)
-        return _Framed(body[:start], codec.open(body[start:], root, leaves))
+        return _Framed(body[:start], codec.open(body[start:], root, paths))
 
 
 @dataclass

@@ -11,6 +11,7 @@ from dqwatch.models.columns import Column
 from dqwatch.models.findings import Finding
 from dqwatch.monitor.formats.batch import withdraw
 from dqwatch.monitor.formats.codec import Root
+from dqwatch.monitor.formats.paths import Paths
 
 _MEMBER = re.compile(r'\s*,?\s*"([^"\\]*(?:\\.[^"\\]*)*)"\s*:\s*')
 _SCALAR = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,{}\[\]]+')
@@ -21,9 +22,9 @@ _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 class JsonRecord:
     """One readable record, with the place of each field. Of two fields with one path, the last counts."""
 
-    def __init__(self, body: bytes, root: Root, leaves: Container[str]) -> None:
+    def __init__(self, body: bytes, root: Root, paths: Paths) -> None:
         self.text = body.decode()
-        self._root, self._leaves = root, leaves
+        self._root, self._parents = root, paths.parents
         self._spans: dict[str, tuple[int, int]] = {}
         self._ends: dict[str, int] = {}  # by prefix, where a field could be added to an object that has some
         self._scanned = False
@@ -33,9 +34,9 @@ class JsonRecord:
         if path not in self._spans and not self._scanned and not self._find(path):
             start, self._scanned = self.text.index("{"), True
             for key in self._root:
-                self._scan(start, "", None)
+                self._scan(start, "", ())
                 start, self._spans, self._ends = self._spans[key][0], {}, {}
-            self._scan(start, "", self._leaves)
+            self._scan(start, "", self._parents)
         return self._spans.get(path)
 
     def _find(self, name: str) -> bool:
@@ -47,16 +48,16 @@ class JsonRecord:
             self._spans[name] = scalar.span()
         return bool(scalar)
 
-    def _scan(self, at: int, prefix: str, leaves: Container[str] | None) -> int:
-        """Without `leaves`, it enters no inner object."""
+    def _scan(self, at: int, prefix: str, parents: Container[str]) -> int:
+        """It enters only the inner objects that are `parents`."""
         text, at = self.text, at + 1
         while member := _MEMBER.match(text, at):
             key = json.loads(f'"{member[1]}"') if "\\" in member[1] else member[1]
             path, start = prefix + key, member.end()
             if scalar := _SCALAR.match(text, start):
                 at = scalar.end()
-            elif text[start] == "{" and leaves is not None and path not in leaves:
-                at = self._scan(start, path + ".", leaves)
+            elif text[start] == "{" and path in parents:
+                at = self._scan(start, path + ".", parents)
             else:
                 at = _skip_value(text, start)[1]
             self._spans[path], self._ends[prefix] = (start, at), at

@@ -1,7 +1,7 @@
 """JSON objects, each read on its own."""
 
 import json
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from dqwatch.monitor.formats.batch import Cause, Unreadable
 from dqwatch.monitor.formats.codec import Root
 from dqwatch.monitor.formats.json_editing import JsonRecord
+from dqwatch.monitor.formats.paths import Paths, may_nest_too_deep, require_shallow
 
 _decode_strictly = msgspec.json.Decoder(dict).decode
 
@@ -16,15 +17,18 @@ _decode_strictly = msgspec.json.Decoder(dict).decode
 class JsonCodec:
     def decode(self, body: bytes) -> dict[str, Any]:
         try:
-            return _decode_strictly(body)
+            record = _decode_strictly(body)
         except (ValueError, RecursionError):
-            return _decode_leniently(body)
+            record = _decode_leniently(body)
+        if may_nest_too_deep(body):
+            require_shallow(record)
+        return record
 
     def table(self, bodies: Sequence[bytes]) -> None:
         return None
 
-    def open(self, body: bytes, root: Root, leaves: Container[str]) -> JsonRecord:
-        return JsonRecord(body, root, leaves)
+    def open(self, body: bytes, root: Root, paths: Paths) -> JsonRecord:
+        return JsonRecord(body, root, paths)
 
 
 JSON = JsonCodec()

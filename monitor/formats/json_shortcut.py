@@ -6,17 +6,21 @@ from typing import Any
 
 import msgspec
 
-from dqwatch.models.columns import Column
+from dqwatch.models.columns import Column, Role
 from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_RECORD_BYTES, required_names
+from dqwatch.monitor.formats.paths import may_nest_too_deep
 
 _MOST_MISSES = 50  # and a tenth of the records: then trying costs more than it saves
+_SCALAR = int | float | str | bool | None
 Tree = dict[str, Any]  # by field, a column's number or the inner fields
 
 
 class JsonShortcut:
-    def __init__(self, tree: Tree, required: set[int]) -> None:
+    def __init__(self, tree: Tree, required: set[int], containers: bool) -> None:
+        """Unless its columns may hold `containers`, a record that has one is left to the reader that limits depth."""
         paths: dict[int, str] = {}
-        self._decode = msgspec.json.Decoder(_struct(tree, required, "", paths)).decode
+        self._decode = msgspec.json.Decoder(_struct(tree, required, Any if containers else _SCALAR, "", paths)).decode
+        self._containers = containers
         ordered = [paths[at] for at in sorted(paths)]
         self._row = attrgetter(*ordered) if any("." in path for path in ordered) else msgspec.structs.astuple
 
@@ -32,17 +36,20 @@ class JsonShortcut:
                 return None
             branch[last] = at
         required = required_names(columns)
+        places = {at for at, column in enumerate(columns) if column.name in required}
+        containers = any(column.role in (Role.TEXT, Role.IGNORE) for column in columns)
         try:
-            return cls(tree, {at for at, c in enumerate(columns) if c.name in required}) if len(required) > 1 else None
+            return cls(tree, places, containers) if len(required) > 1 else None
         except ValueError:  # a name that would need escaping
             return None
 
     def read(self, bodies: Sequence[bytes | None], cells: list[Any]) -> Iterator[tuple[int, bytes | None]]:
         """Adds each row to `cells`, and yields each body that it cannot read when that one's turn has come."""
         decode, row, add, misses = self._decode, self._row, cells.extend, 0
+        containers = self._containers
         for at, body in (numbered := enumerate(bodies)):
             try:
-                if body is not None and len(body) <= MAX_RECORD_BYTES:
+                if body is not None and len(body) <= MAX_RECORD_BYTES and not (containers and may_nest_too_deep(body)):
                     add(row(decode(body)))
                     continue
             except (ValueError, RecursionError):
@@ -52,15 +59,15 @@ class JsonShortcut:
                 yield from numbered
 
 
-def _struct(tree: Tree, required: set[int], prefix: str, paths: dict[int, str]) -> type[msgspec.Struct]:
+def _struct(tree: Tree, required: set[int], leaf: Any, prefix: str, paths: dict[int, str]) -> type[msgspec.Struct]:
     fields: list[Any] = []
     for number, (name, inner) in enumerate(tree.items()):
         if isinstance(inner, dict):
             fields.append(
-                (f"f{number}", _struct(inner, required, f"{prefix}f{number}.", paths), msgspec.field(name=name))
+                (f"f{number}", _struct(inner, required, leaf, f"{prefix}f{number}.", paths), msgspec.field(name=name))
             )
         else:
             paths[inner] = f"{prefix}f{number}"
             field = msgspec.field(name=name) if inner in required else msgspec.field(name=name, default=None)
-            fields.append((f"f{number}", Any, field))
+            fields.append((f"f{number}", leaf, field))
     return msgspec.defstruct("Record", fields, kw_only=True, forbid_unknown_fields=True, gc=False)

@@ -1,6 +1,6 @@
 """Protobuf messages, behind the indexes that say which type of their schema's file they are."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError, Message
 from dqwatch.models.cells import text_of
 from dqwatch.monitor.formats.batch import MAX_DEPTH, Cause, Unreadable
 from dqwatch.monitor.formats.codec import Root
+from dqwatch.monitor.formats.paths import Paths
 from dqwatch.monitor.formats.typed import (
     TypedRecord,
     decimal_of,
@@ -73,7 +74,7 @@ class ProtobufCodec:
     def table(self, bodies: Sequence[bytes]) -> None:
         return None
 
-    def open(self, body: bytes, root: Root, leaves: Container[str]) -> "ProtobufRecord":
+    def open(self, body: bytes, root: Root, paths: Paths) -> "ProtobufRecord":
         return ProtobufRecord(*self._parse(body)[:2], root)
 
 

@@ -1,7 +1,7 @@
 """Read decoded records into columns named by path."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -13,7 +13,6 @@ from dqwatch.models.columns import Column
 from dqwatch.models.errors import InputError
 from dqwatch.models.roles import MAX_COLUMNS
 from dqwatch.monitor.formats.batch import (
-    MAX_DEPTH,
     MAX_RECORD_BYTES,
     Batch,
     Cause,
@@ -25,23 +24,9 @@ from dqwatch.monitor.formats.codec import Codec, Editable
 from dqwatch.monitor.formats.envelopes import unwrap, withheld
 from dqwatch.monitor.formats.json_records import JSON
 from dqwatch.monitor.formats.json_shortcut import JsonShortcut
+from dqwatch.monitor.formats.paths import Paths, flatten
 
 _MAX_NEW_FIELDS = 200  # tracked in one batch
-_LONGEST_NAME = 200
-
-
-def flatten(record: dict[str, Any], leaves: Container[str] = (), prefix: str = "", depth: int = 1) -> dict[str, Any]:
-    """Values by dotted path. An array is one value, and so is an object at one of the `leaves`."""
-    if depth > MAX_DEPTH:
-        raise Unreadable(Cause.TOO_DEEP)
-    flat = {}
-    for key, value in record.items():
-        path = prefix + key
-        if type(value) is dict and path not in leaves:
-            flat.update(flatten(value, leaves, path + ".", depth + 1))
-        else:
-            flat[path] = value
-    return flat
 
 
 def _decoded(codec: Codec, body: bytes) -> dict[str, Any]:
@@ -57,14 +42,16 @@ class RecordReader:
         self.columns, self.codec = columns, codec
         self.names = [column.name for column in columns]
         self._known, self._required = set(self.names), required_names(columns)
+        self._paths = Paths(self.names)
         self._outermost = {name.partition(".")[0] for name in self.names}
         self._pick = itemgetter(*self.names) if len(columns) > 1 else lambda record: (record[self.names[0]],)
         self._shortcut = JsonShortcut.of(columns) if codec is JSON else None
 
-    def read(self, bodies: Sequence[bytes | None]) -> Batch:
-        batch = self._at_once(bodies)
+    def read(self, bodies: Sequence[bytes | None], refused: Mapping[int, Cause] | None = None) -> Batch:
+        """The bodies that are `refused` are not looked at, and are unreadable for that cause."""
+        batch = None if refused else self._at_once(bodies)
         if batch is None:
-            batch = self._one_by_one(bodies)
+            batch = self._one_by_one(bodies, refused or {})
         for name, array in zip(self.names, batch.table.columns):
             if (mask := withheld(plain(array))) is not None:
                 batch.hidden[name] = mask
@@ -85,12 +72,14 @@ class RecordReader:
         passed = {at for at, body in enumerate(bodies) if body is None} if len(present) < len(bodies) else set()
         return Batch(table.select(self.names), passed=passed)
 
-    def _one_by_one(self, bodies: Sequence[bytes | None]) -> Batch:
+    def _one_by_one(self, bodies: Sequence[bytes | None], refused: Mapping[int, Cause]) -> Batch:
         batch = Batch(pa.table({}))
         cells: list[Any] = []  # row after row
         known, pick, codec = self._known, self._pick, self.codec
-        for at, body in self._shortcut.read(bodies, cells) if self._shortcut else enumerate(bodies):
+        for at, body in self._shortcut.read(bodies, cells) if self._shortcut and not refused else enumerate(bodies):
             try:
+                if at in refused:
+                    raise Unreadable(refused[at])
                 record = None if body is None else _decoded(codec, body)
                 if record is not None and record.keys() == known:
                     cells += pick(record)
@@ -108,18 +97,19 @@ class RecordReader:
         return batch
 
     def open(self, body: bytes, batch: Batch, position: int) -> Editable:
-        return self.codec.open(body, batch.roots.get(position, ()), self._known)
+        return self.codec.open(body, batch.roots.get(position, ()), self._paths)
 
     def _irregular(self, record: dict[str, Any], at: int, batch: Batch) -> tuple[Any, ...]:
-        flat = flatten(record, self._known)
+        flat = flatten(record, self._paths)
         if flat.keys() == self._known:
             return self._pick(flat)
         if 2 * len(self._required & flat.keys()) < len(self._required) or (flat and self._known.isdisjoint(flat)):
             batch.foreign.add(at)
         else:
             for name in sorted(flat.keys() - self._known):
-                change = ("new_field", text_of(name[:_LONGEST_NAME]) or "")
-                if flat[name] is not None and (change in batch.changes or len(batch.changes) < _MAX_NEW_FIELDS):
+                change = ("new_field", name)
+                tracked = change in batch.changes or len(batch.changes) < _MAX_NEW_FIELDS
+                if tracked and flat[name] not in (None, {}) and self._paths.can_tell(name):
                     batch.changes.setdefault(change, []).append(at)
         return tuple(map(flat.get, self.names))
 

@@ -16,7 +16,7 @@ from dqwatch.monitor.kafka.publisher import NOW, Commit, Outgoing, Publisher
 from dqwatch.monitor.kafka.topics import prepare
 from dqwatch.monitor.relay import Arrivals, Relayed
 
-_FRAMING_BYTES = 200  # of a record batch with one record, and some to spare
+_FRAMING_BYTES = 100  # of a record batch with one record, and some to spare
 
 
 class Outlet:

@@ -61,7 +61,7 @@ def results(records: Sequence[bytes], relayed: Relayed) -> list[Result]:
             found[at] = Result(Status.UNREADABLE, None, _NONE, headers["dq-reason"].decode())
         else:
             status = Status(headers["dq-status"].decode())
-            found[at] = Result(status, _strict(rewrite.value), msgspec.Raw(headers["dq-findings"]))
+            found[at] = Result(status, _strict(rewrite.value), msgspec.Raw(headers.get("dq-findings", b"[]")))
     return found
 
 

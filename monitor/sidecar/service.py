@@ -12,17 +12,20 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from dqwatch.models.errors import InputError
+from dqwatch.models.errors import InputError, LastingError
 from dqwatch.monitor.incidents.events import Event
 from dqwatch.monitor.relay import Arrivals
 from dqwatch.monitor.sidecar.bodies import results, split_json, split_lines
+from dqwatch.monitor.verdicts import Status
 from dqwatch.monitor.watch import Step, Watch
 from dqwatch.monitor.windows import Source
 
 MOST_RECORDS = 100_000  # in a request
 _MOST_WAITING = 32
 _KEPT_EVENTS = 200
-_BODY_SECONDS = 30
+_BODY_SECONDS, _STALL_SECONDS = 30, 5
+_RECORDS_AT_ONCE = 16_384
+_MOST_FINDINGS_BYTES = 16 * 2**20  # in one answer
 _SPLITTERS: dict[str, Callable[[bytes], list[bytes]]] = {
     "application/json": split_json,
     "application/x-ndjson": split_lines,
@@ -32,6 +35,10 @@ _SPLITTERS: dict[str, Callable[[bytes], list[bytes]]] = {
 
 def _refusal(kind: Callable[..., web.HTTPException], cause: str, **more: Any) -> web.HTTPException:
     return kind(text=msgspec.json.encode({"error": cause}).decode(), content_type="application/json", **more)
+
+
+def _busy(cause: str) -> web.HTTPException:
+    return _refusal(web.HTTPTooManyRequests, cause, headers={"Retry-After": "1"})
 
 
 def _json(body: bytes) -> web.Response:
@@ -45,7 +52,8 @@ class Service:
         self._watch, self._token, self._body_limit = watch, token, body_limit
         self._tracker, self._thread = watch.new_tracker(), ThreadPoolExecutor(1)
         self._events: deque[Event] = deque(maxlen=_KEPT_EVENTS)
-        self._seen = self._waiting = 0
+        self._seen = self._waiting = self._arriving = 0
+        self.failure: LastingError | None = None
         watch.metrics.follow(self._tracker)
 
     def routes(self) -> list[web.RouteDef]:
@@ -61,7 +69,9 @@ class Service:
         ]
 
     def tick(self) -> None:
-        """Closes windows and resolves incidents while no request comes."""
+        """Closes windows and resolves incidents while no request comes. Raises what no record gets past."""
+        if self.failure:
+            raise self.failure
         self._thread.submit(self._step, []).result()
 
     def _authorise(self, request: web.Request) -> None:
@@ -79,32 +89,42 @@ class Service:
         self._authorise(request)
         if (split := _SPLITTERS.get(request.content_type)) is None:
             raise _refusal(web.HTTPUnsupportedMediaType, f"Content-Type must be one of {', '.join(_SPLITTERS)}")
+        body = await self._body(request)
         if self._waiting >= _MOST_WAITING:
-            cause = f"{_MOST_WAITING} requests are waiting already"
-            raise _refusal(web.HTTPTooManyRequests, cause, headers={"Retry-After": "1"})
+            raise _busy(f"{_MOST_WAITING} requests are waiting already")
         self._waiting += 1
         try:
-            body = await self._body(request)
             return _json(await asyncio.wrap_future(self._thread.submit(self._answer, split, body)))
         except InputError as error:
             raise _refusal(web.HTTPBadRequest, str(error)) from error
+        except LastingError as error:
+            self.failure = error
+            raise _refusal(web.HTTPInternalServerError, str(error)) from error
         finally:
             self._waiting -= 1
 
     async def _body(self, request: web.Request) -> bytes:
-        too_large = self._too_large(f"the body is over {self._body_limit:,} bytes")
+        """An upload counts by the bytes that it has sent, so that stalled ones keep nobody else out."""
+        too_large, body = self._too_large(f"the body is over {self._body_limit:,} bytes"), bytearray()
         if (request.content_length or 0) > self._body_limit:
             raise too_large
         try:
             async with asyncio.timeout(_BODY_SECONDS):
-                body = await request.read()
-        except web.HTTPRequestEntityTooLarge:
-            raise too_large from None
+                while chunk := await asyncio.wait_for(request.content.readany(), _STALL_SECONDS):
+                    body += chunk
+                    self._arriving += len(chunk)
+                    if len(body) > self._body_limit:
+                        raise too_large
+                    if self._arriving > _MOST_WAITING * self._body_limit:
+                        raise _busy("too many large bodies are arriving already")
         except TimeoutError:
-            raise _refusal(web.HTTPRequestTimeout, f"the body took over {_BODY_SECONDS} s to arrive") from None
-        if len(body) > self._body_limit:
-            raise too_large
-        return body
+            cause = f"the body paused for {_STALL_SECONDS} s, or took over {_BODY_SECONDS} s to arrive"
+            raise _refusal(web.HTTPRequestTimeout, cause) from None
+        except web.RequestPayloadError:
+            raise _refusal(web.HTTPBadRequest, "the body does not fit its Content-Encoding or length") from None
+        finally:
+            self._arriving -= len(body)
+        return bytes(body)
 
     def _too_large(self, cause: str) -> web.HTTPException:
         return _refusal(web.HTTPRequestEntityTooLarge, cause, max_size=self._body_limit, actual_size=0)
@@ -113,19 +133,22 @@ class Service:
         records = split(body)
         if len(records) > MOST_RECORDS:
             raise self._too_large(f"a request may hold {MOST_RECORDS:,} records, and this has {len(records):,}")
-        step, events = self._step(records)
-        answer = {
-            "model": self._watch.model.id,
-            "results": results(records, step.relayed) if step.relayed else [],
-            "events": events,
-            "incidents": [incident.id for incident in self._tracker.open],
-        }
+        answers, events, budget = [], [], _MOST_FINDINGS_BYTES
+        for start in range(0, max(len(records), 1), _RECORDS_AT_ONCE):
+            some = records[start : start + _RECORDS_AT_ONCE]
+            step, new = self._step(some, budget)
+            own = results(some, step.relayed) if step.relayed else []
+            budget -= sum(len(result.findings) for result in own if result.status is not Status.CLEAN)
+            answers += own
+            events += new
+        incidents = [incident.id for incident in self._tracker.open]
+        answer = {"model": self._watch.model.id, "results": answers, "events": events, "incidents": incidents}
         return msgspec.json.encode(answer)
 
-    def _step(self, records: Sequence[bytes]) -> tuple[Step, list[Event]]:
+    def _step(self, records: Sequence[bytes], budget: int = 0) -> tuple[Step, list[Event]]:
         now, first = time.time(), self._seen
         self._seen += len(records)
-        step = self._watch.step(Arrivals(records, lambda at: Source(0, first + at)), now)
+        step = self._watch.step(Arrivals(records, lambda at: Source(0, first + at), budget=budget), now)
         self._tracker.use(self._watch.model)
         events = [event for window in step.windows for event in self._tracker.observe(window)] + self._tracker.tick(now)
         self._events += events

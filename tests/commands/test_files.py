@@ -21,7 +21,7 @@ from dqwatch.monitor.commands.train import from_file
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.files.base import TextOptions
 from dqwatch.monitor.formats.batch import Batch
-from dqwatch.monitor.formats.records import flatten
+from dqwatch.monitor.formats.paths import flatten
 from tests.helpers import LIKELY, encode, relay
 
 PLAIN = TextOptions()

@@ -1,6 +1,9 @@
+import gzip
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import jsonschema
 import pytest
@@ -116,3 +119,33 @@ def test_an_incident_names_its_segment_and_a_new_model_file_ends_it(start_proces
     assert {one["status"] for one in second["results"]} == {"clean"}
     assert (second["model"] != first["model"], server.metric("dqwatch_model_file_rejected")) == (True, 0)
     assert [event["status"] for event in json.loads(server.get("/v1/events")[1])] == ["firing", "resolved"]
+
+
+def test_the_findings_of_an_answer_are_bounded_and_every_record_keeps_its_status(server):
+    status, text = fetch(f"{server.address}/v1/check", b"{}\n" * 20_000, TOKEN | {"Content-Type": "application/jsonl"})
+    results = json.loads(text)["results"]
+    assert (status, len(text) < 18 * 2**20, {result["status"] for result in results}) == (200, True, {"flagged"})
+    assert (len(results), len(results[0]["findings"]), results[-1]["findings"]) == (20_000, 13, [])
+
+
+def test_stalled_uploads_time_out_and_keep_nobody_else_out(server, good_orders):
+    with ExitStack() as stack:
+        stalled = [
+            stack.enter_context(closing(HTTPConnection(server.address.removeprefix("http://")))) for _ in range(40)
+        ]
+        for connection in stalled:
+            connection.request(
+                "POST", "/v1/check", b"{", TOKEN | {"Content-Type": "application/json", "Content-Length": "9"}
+            )
+        assert post(server, encode(good_orders[0]))[0] == 200
+        for answer in (connection.getresponse() for connection in stalled):
+            assert (answer.status, "paused" in json.loads(answer.read())["error"]) == (408, True)
+
+
+def test_gzip_is_read_and_a_bad_or_swollen_one_gets_a_json_refusal(server, good_orders):
+    def send(body):
+        return post(server, body, headers=TOKEN | {"Content-Encoding": "gzip"})
+
+    assert send(gzip.compress(encode(good_orders[0])))[1]["results"][0]["status"] == "clean"
+    assert send(b"this is no gzip") == (400, {"error": "the body does not fit its Content-Encoding or length"})
+    assert send(gzip.compress(b" " * 5_000_000))[0] == 413

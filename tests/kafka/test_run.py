@@ -101,7 +101,7 @@ def test_output_topics_take_after_the_source_and_a_record_at_the_limit_passes(ka
     start_monitor(kafka, topic)
 
     (message,) = kafka.reader(f"{topic}.repaired").wait_for(1)
-    assert (message.value(), message.headers()) == (large, None)
+    assert (message.value(), message.headers()) == (large, [("dq-status", b"flagged")])
     for name in (f"{topic}.repaired", f"{topic}.quarantine"):
         (described,) = kafka.admin.describe_configs([ConfigResource("topic", name)]).values()
         assert {key: described.result()[key].value for key in settings} == settings

@@ -19,8 +19,9 @@ from dqwatch.monitor.decoding import choose_codec
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.formats.avro import AvroCodec
 from dqwatch.monitor.formats.batch import Unreadable
+from dqwatch.monitor.formats.paths import Paths, flatten
 from dqwatch.monitor.formats.protobuf import ProtobufCodec
-from dqwatch.monitor.formats.records import flatten, read_all_fields
+from dqwatch.monitor.formats.records import read_all_fields
 from tests.helpers import LIKELY, encode, relay, times_swapped
 from tests.processes import free_port
 from tests.registry import Registry
@@ -140,7 +141,7 @@ def test_avro_read_at_once_is_judged_as_it_is_one_by_one(model, good_orders, dat
 
 def repaired(codec, body, **changes):
     findings = [Finding(0, name, Reason.UNLIKELY, "", None, None, 0, True, value=new) for name, new in changes.items()]
-    return codec.open(body, (), changes).repaired(findings, {}), [f.column for f in findings if f.applied]
+    return codec.open(body, (), Paths(changes)).repaired(findings, {}), [f.column for f in findings if f.applied]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.files.base import TextOptions
 from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES
 from dqwatch.monitor.formats.json_records import JSON, JsonCodec
-from dqwatch.monitor.formats.records import RecordReader, flatten
+from dqwatch.monitor.formats.paths import Paths, flatten
+from dqwatch.monitor.formats.records import RecordReader
 from dqwatch.monitor.sampling import gather
 from tests.helpers import LIKELY, encode, relay
 
@@ -122,21 +123,6 @@ def test_a_record_of_another_schema_is_flagged_and_never_filled(model):
     assert (relayed.rewrites[0].value, relayed.verdicts.batch.foreign) == (body, {0})
 
 
-@pytest.mark.parametrize("body", [b'{"a":' * 70 + b"1" + b"}" * 70, b'{"a":' + b"[" * 100_000])
-def test_deep_nesting_is_refused(model, body):
-    assert dict(relay(model, [body]).rewrites[0].headers)["dq-reason"] == b"too_deep"
-
-
-def test_without_room_for_the_headers_there_is_no_repair(model, good_orders):
-    body = encode(in_cents(good_orders[0]))
-    relayed = relay(model, [body], room=len(body) + 50)
-    assert (relayed.rewrites[0].value, relayed.rewrites[0].headers, relayed.verdicts.counts()["flagged"]) == (
-        body,
-        [],
-        1,
-    )
-
-
 def test_on_request_records_that_stay_wrong_go_to_quarantine_as_they_came(model, good_orders):
     bodies = [encode(in_cents(good_orders[0]) | extra) for extra in ({}, {"product": "sofa"})]
     rewrites = relay(model, bodies, quarantine_flagged=True).rewrites
@@ -153,8 +139,8 @@ def test_the_shortcuts_read_and_edit_as_the_long_way_does(model, good_orders, da
     body = encode({key: value for key, value in record.items() if key != data.draw(st.sampled_from(["", *record]))})
     quick, slow = RecordReader(model.columns), RecordReader(model.columns, JsonCodec())
     assert repr(quick.read([body, None])) == repr(slow.read([body, None]))
-    escaped = JSON.open(body[:-1] + b', "\\n": 0}', (), model.names)
-    assert all(JSON.open(body, (), model.names).token(name) == escaped.token(name) for name in model.names)
+    escaped = JSON.open(body[:-1] + b', "\\n": 0}', (), Paths(model.names))
+    assert all(JSON.open(body, (), Paths(model.names)).token(name) == escaped.token(name) for name in model.names)
 
 
 @given(

@@ -1,0 +1,59 @@
+"""Name a record's values by dotted path, within limits that keep the work in proportion to the record."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_FIELDS, MAX_PATH_LENGTH, Cause, Unreadable
+
+_LONGEST_TOLD = 64
+# Addresses, hosts, dates and ids are the usual keys of an object that is keyed by data.
+_LOOKS_LIKE_DATA = re.compile(r".@|[.:/\\]|\d.*\d.*\d|[^\w $@#%()€£-]")
+
+
+class Paths:
+    """The fields of a model. An object at one of them is one value, and one that holds none of them is not entered."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.leaves = frozenset(names)
+        self.parents = frozenset(name[:at] for name in self.leaves for at, mark in enumerate(name) if mark == ".")
+        self.parents -= self.leaves
+
+    def can_tell(self, path: str) -> bool:
+        """Whether an unknown path reads like a field's name, so that it may stand in a log or an event."""
+        parent, _, key = path.rpartition(".")
+        key = key if parent in self.parents else path
+        return len(key) <= _LONGEST_TOLD and not _LOOKS_LIKE_DATA.search(key)
+
+
+def flatten(record: dict[str, Any], known: Paths | None = None) -> dict[str, Any]:
+    """Values by path; an array is one value. With no `known` paths, as in training, it enters every object."""
+    flat: dict[str, Any] = {}
+
+    def enter(values: dict[str, Any], prefix: str) -> None:
+        for key, value in values.items():
+            path = prefix + key
+            if not known and (len(path) > MAX_PATH_LENGTH or len(flat) >= MAX_FIELDS):
+                raise Unreadable(Cause.TOO_WIDE)
+            if isinstance(value, dict) and (not known or path in known.parents):
+                enter(value, path + ".")
+            else:
+                flat[path] = value
+
+    enter(record, "")
+    return flat
+
+
+def may_nest_too_deep(json_text: bytes) -> bool:
+    """A quick test that spares most records the walk."""
+    return json_text.count(b"{") + json_text.count(b"[") > MAX_DEPTH
+
+
+def require_shallow(record: dict[str, Any]) -> None:
+    """Objects and arrays count alike, wherever they are."""
+    level: list[Any] = [record]
+    for _ in range(MAX_DEPTH):
+        values = (value for one in level for value in (one.values() if isinstance(one, dict) else one))
+        if not (level := [value for value in values if isinstance(value, dict | list)]):
+            return
+    raise Unreadable(Cause.TOO_DEEP)
