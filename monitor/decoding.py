@@ -10,13 +10,15 @@ from dqwatch.monitor.formats.framing import FramedCodec
 from dqwatch.monitor.formats.json_records import JSON
 
 
-def choose_codec(registry: str | None, registry_properties: Mapping[str, str], avro_schema: Path | None) -> Codec:
+def choose_codec(
+    registry: str | None, registry_properties: Mapping[str, str], avro_schema: Path | None, topic: str | None = None
+) -> Codec:
     if registry and avro_schema:
         raise InputError("give --registry or --avro-schema, not both: bare Avro can look like a schema id")
     if registry:
         from dqwatch.monitor.registry import Registry
 
-        return FramedCodec(Registry(registry, registry_properties).codec)
+        return FramedCodec(Registry(registry, registry_properties, topic).codec)
     if avro_schema:
         from dqwatch.monitor.formats.avro import AvroCodec
 

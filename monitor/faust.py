@@ -47,7 +47,7 @@ def add_monitor(
 ) -> None:
     """Delivery is at least once. Outputs are written by librdkafka, so a secured cluster needs its `kafka` settings."""
     topics = Topics.named_after(topic) if isinstance(topic, str) else topic
-    codec = choose_codec(registry, registry_properties or {}, avro_schema)
+    codec = choose_codec(registry, registry_properties or {}, avro_schema, topics.source)
     watch = Watch(ModelFile(Path(model), device), topics.source, settings, codec)
     cluster = Cluster(",".join(f"{url.host}:{url.port or 9092}" for url in app.conf.broker), kafka or {})
     worker = _Worker(app, Job(cluster, topics, app.conf.id, watch, False, observe_only))

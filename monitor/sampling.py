@@ -23,6 +23,7 @@ class Sample:
     table: pa.Table
     rows_read: int
     unreadable: int
+    schemaless: bool  # some are change events that do not say what their fields' types are
 
 
 def gather(batches: Iterable[Batch], most_unreadable: float = _MOST_UNREADABLE) -> Sample:
@@ -30,11 +31,12 @@ def gather(batches: Iterable[Batch], most_unreadable: float = _MOST_UNREADABLE) 
     kept: list[tuple[int, pa.Table]] = []
     causes: Counter[Cause] = Counter()
     seen = rows_read = rows = size = 0
-    stride = 1
+    stride, schemaless = 1, False
     for batch in batches:
         table = batch.table
         causes.update(batch.unreadable.values())
         rows_read += table.num_rows
+        schemaless |= batch.schemaless
         for start in range(0, table.num_rows, STRETCH):
             if seen % stride == 0:
                 copy = table.take(np.arange(start, min(start + STRETCH, table.num_rows)))
@@ -48,7 +50,7 @@ def gather(batches: Iterable[Batch], most_unreadable: float = _MOST_UNREADABLE) 
     if causes.total() > most_unreadable * (rows_read + causes.total()):
         share = f"{causes.total():,} of {rows_read + causes.total():,} records"
         raise InputError(f"{share} are unreadable, too many for clean data: {CAUSES[causes.most_common(1)[0][0]]}")
-    return Sample(_joined([part for _, part in kept]), rows_read, causes.total())
+    return Sample(_joined([part for _, part in kept]), rows_read, causes.total(), schemaless)
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:

@@ -9,6 +9,7 @@ from itertools import islice
 from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.models.model import Model
 from dqwatch.monitor.formats.codec import Codec
+from dqwatch.monitor.formats.framing import FramedCodec
 from dqwatch.monitor.formats.json_records import JSON
 from dqwatch.monitor.incidents.events import Event
 from dqwatch.monitor.incidents.tracker import Tracker
@@ -34,6 +35,7 @@ class Step:
 class Watch:
     def __init__(self, model: Model | ModelFile, stream: str, settings: Settings, codec: Codec = JSON) -> None:
         self.stream, self.settings, self._codec = stream, settings, codec
+        self.reads_frames = isinstance(codec, FramedCodec)
         self.metrics = Metrics(settings.segment)
         self._file = model if isinstance(model, ModelFile) else None
         self._segments = Segments(settings.segment) if settings.segment else None

@@ -1,4 +1,4 @@
-"""A stand-in for a Confluent-compatible schema registry, and for an OAuth token endpoint."""
+"""A stand-in for the Confluent-compatible schema registries, and for an OAuth token endpoint."""
 
 import base64
 import json
@@ -6,9 +6,25 @@ import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
+from uuid import UUID
+
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+
+from tests.helpers import ROOT
 
 CLIENT = "Basic " + base64.b64encode(b"dq:client-secret").decode()
+SOURCE, DESCRIPTOR = "source", "descriptor"
+# What each answers to `format=serialized`: the schema as source text, as a descriptor, or an HTTP status.
+# By its type; then for a Protobuf schema that has references, and for one that is asked for by subject and version.
+PRODUCTS = {
+    "confluent": {"AVRO": SOURCE, "JSON": SOURCE, "PROTOBUF": DESCRIPTOR},
+    "confluent 7": {"AVRO": SOURCE, "JSON": 500, "PROTOBUF": DESCRIPTOR, "by version": SOURCE},
+    "apicurio 3.1": {"AVRO": 400, "JSON": SOURCE, "PROTOBUF": SOURCE},
+    "karapace": {"AVRO": SOURCE, "JSON": SOURCE, "PROTOBUF": DESCRIPTOR, "with references": 500, "by version": SOURCE},
+    "redpanda 25.1": {"AVRO": SOURCE, "JSON": SOURCE, "PROTOBUF": SOURCE},
+}
+NO_SUCH_SCHEMA = 404, {"error_code": 40403, "message": "Schema not found"}
 
 
 def unsigned_token():
@@ -17,10 +33,14 @@ def unsigned_token():
     return b".".join([*parts, b""]).decode()
 
 
+def context_of(subject):
+    return found[0] if (found := re.match(r":\.[^:]+:", subject)) else ""
+
+
 class Registry:
-    def __init__(self, tls=None):
-        self.schemas, self.subjects, self.token = [], {}, unsigned_token()
-        self.authorization, self.status = None, 200
+    def __init__(self, tls=None, product="confluent"):
+        self.schemas, self.subjects, self.token = {}, {}, unsigned_token()
+        self.authorization, self.status, self.product, self.asked = None, 200, product, []
         registry = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -52,16 +72,20 @@ class Registry:
         self.server.server_close()
 
     def register(self, subject, schema):
+        """Each context numbers its own schemas."""
         schema = {key: schema[key] for key in ("schema", "schemaType", "references") if schema.get(key)}
-        if schema not in self.schemas:
-            self.schemas.append(schema)
-        entry, versions = schema | {"id": self.schemas.index(schema) + 1}, self.subjects.setdefault(subject, [])
+        schemas = self.schemas.setdefault(context_of(subject), [])
+        if schema not in schemas:
+            schemas.append(schema)
+        number, versions = schemas.index(schema) + 1, self.subjects.setdefault(subject, [])
+        entry = schema | {"id": number, "guid": str(UUID(int=number))}
         if entry not in versions:
             versions.append(entry)
         return entry | {"subject": subject, "version": versions.index(entry) + 1}
 
     def answer(self, method, target, authorization, body):
-        path, query = urlsplit(target).path, parse_qs(urlsplit(target).query)
+        path, query = urlsplit(target).path, dict(parse_qsl(urlsplit(target).query))
+        self.asked.append((method, path, query))
         if path == "/token":
             granted = {"access_token": self.token, "token_type": "Bearer", "expires_in": 3600}
             return (200, granted) if authorization == CLIENT else (401, {"error": "invalid_client"})
@@ -69,16 +93,42 @@ class Registry:
             status = 401 if self.status == 200 else self.status
             return status, {"error_code": status, "message": "not now"}
         if found := re.fullmatch(r"/schemas/ids/(\d+)", path):
-            if not 0 < int(found[1]) <= len(self.schemas):
-                return 404, {"error_code": 40403, "message": "Schema not found"}
-            return 200, self.formatted(self.schemas[int(found[1]) - 1], query)
+            return self.by_id(int(found[1]), query)
+        if (found := re.fullmatch(r"/schemas/guids/(.+)", path)) and self.product == "confluent":
+            return self.by_id(UUID(found[1]).int, query)
         if found := re.fullmatch(r"/subjects/([^/]+)(?:/versions)?(?:/(\d+))?", path):
             subject = unquote(found[1])
-            schema = json.loads(body) if method == "POST" else self.subjects[subject][int(found[2]) - 1]
-            return 200, self.register(subject, schema) if method == "POST" else self.formatted(schema, query)
+            if method == "POST":
+                return 200, self.register(subject, json.loads(body))
+            if subject not in self.subjects:
+                return 404, {"error_code": 40401, "message": "Subject not found"}
+            return self.formatted(self.subjects[subject][int(found[2]) - 1], query, "by version")
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
 
-    def formatted(self, schema, query):
-        """A real registry gives Protobuf as source text, unless asked for the descriptor."""
-        as_text = schema.get("schemaType") == "PROTOBUF" and query.get("format") != ["serialized"]
-        return schema | {"schema": 'syntax = "proto3";'} if as_text else schema
+    def by_id(self, number, query):
+        """Confluent looks for an unqualified subject in every context, and names the one that it found."""
+        schemas, wanted = self.schemas.get("", []), query.get("subject")
+        schema = schemas[number - 1] if 0 < number <= len(schemas) else None
+        if wanted and self.product.startswith("confluent"):
+            subjects = [name for name in self.subjects if wanted in (name, name.removeprefix(context_of(name)))]
+            found = (one | {"subject": name} for name in subjects for one in self.subjects[name] if one["id"] == number)
+            schema = next(found, None)
+        return self.formatted(schema, query, "with references" * ("references" in schema)) if schema else NO_SUCH_SCHEMA
+
+    def formatted(self, schema, query, case):
+        kind, answers = schema.get("schemaType", "AVRO"), PRODUCTS[self.product]
+        form = answers.get(case, answers[kind]) if kind == "PROTOBUF" else answers[kind]
+        form = form if query.get("format") == "serialized" else SOURCE
+        if isinstance(form, int):
+            return form, {"error_code": form, "message": "cannot give that format"}
+        if kind == "PROTOBUF" and form == SOURCE:
+            schema = schema | {"schema": source_of(schema["schema"])}
+        return 200, schema
+
+
+def source_of(registered):
+    """Python's serialiser registers descriptors, which a registry keeps as text. Here they are the tests' files."""
+    if "syntax" in registered:
+        return registered
+    source = ROOT / FileDescriptorProto.FromString(base64.b64decode(registered)).name
+    return source.read_text() if source.is_file() else 'syntax = "proto3";'

@@ -80,7 +80,8 @@ def codec_of(context: typer.Context) -> "Codec":
     from dqwatch.monitor.decoding import choose_codec
 
     schema = context.params["avro_schema"]
-    return choose_codec(context.params["registry"], properties(context, "registry_property"), schema and Path(schema))
+    registry = context.params["registry"], properties(context, "registry_property")
+    return choose_codec(*registry, schema and Path(schema), context.params["topic"])
 
 
 def read_secret(path: Path) -> str:

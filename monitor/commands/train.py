@@ -8,11 +8,13 @@ from pathlib import Path
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from rich.console import Console
 from rich.progress import Progress
 
 from dqwatch.models import splitting, store, training
 from dqwatch.models.atomic import replacing
+from dqwatch.models.cells import is_text, share_of
 from dqwatch.models.columns import Column, Role
 from dqwatch.models.devices import choose_device
 from dqwatch.models.given_graph import ask_for_graph, read_graph
@@ -22,10 +24,13 @@ from dqwatch.models.roles import profile_columns
 from dqwatch.monitor.commands.terminal import console, say, table_of
 from dqwatch.monitor.files.base import TextOptions
 from dqwatch.monitor.files.opening import open_data
-from dqwatch.monitor.formats.batch import Batch
+from dqwatch.monitor.formats.batch import Batch, listed
 from dqwatch.monitor.formats.codec import Codec
+from dqwatch.monitor.formats.framing import FramedCodec
 from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.sampling import gather
+
+_BASE64_NUMBER = r"^(?:[A-Za-z0-9+/]{4}){0,4}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)$|^A[A-Za-z0-9+/]{3}$"
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,8 @@ def from_topic(
     from dqwatch.monitor.kafka.cluster import Cluster
     from dqwatch.monitor.kafka.reading import Bounds, read_range
 
-    for bodies in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest)):
+    frames = isinstance(codec, FramedCodec)
+    for bodies in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest), frames):
         yield read_all_fields(bodies, codec)
 
 
@@ -76,6 +82,8 @@ def train(
         say(f"Read {sample.rows_read:,} records{skipped}{sampled}.")
         show_roles(columns)
         say("To change a role: --role COLUMN=ROLE")
+        if sample.schemaless:
+            say(_advice_on_types(table), "bold yellow")
         recipe = msgspec.structs.replace(recipe, graph=graph.load(table, columns))
         model = train_with_progress(table, columns, recipe, device)
         scratch.write_bytes(store.serialise(model))
@@ -83,6 +91,18 @@ def train(
     for line in model.describe():
         say(line)
     say(f"Wrote model {model.id} to {out} in {time.monotonic() - started:.0f} s.", "bold")
+
+
+def _advice_on_types(table: pa.Table) -> str:
+    """Without their schema, a decimal in base64 reads as a word, and a date as a number."""
+    texts = (name for name in table.column_names if is_text(table[name].type))
+    encoded = [name for name in texts if share_of(pc.match_substring_regex(table[name], _BASE64_NUMBER)) > 0.3]
+    return (
+        "These change events have no schema, so their decimals and dates cannot be told from text and numbers"
+        + (f"; {listed(encoded)} may be decimals in base64" if encoded else "")
+        + ". Set value.converter.schemas.enable=true in Kafka Connect, or else decimal.handling.mode=string and"
+        " time.precision.mode=isostring in the connector, and train again."
+    )
 
 
 def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Recipe, device: str) -> Model:

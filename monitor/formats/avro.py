@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import partial
 from io import BytesIO
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from dqwatch.monitor.formats.avro_schema import ReadingSchema, Schema
 from dqwatch.monitor.formats.avro_shortcut import AvroShortcut
 from dqwatch.monitor.formats.batch import Cause, Unreadable
 from dqwatch.monitor.formats.codec import Root
+from dqwatch.monitor.formats.connect_types import FieldType, described, duration_ticks, variable_decimal
 from dqwatch.monitor.formats.paths import Paths
 from dqwatch.monitor.formats.typed import TypedRecord, ticks_of, truth_of, twos_complement, unscaled
 
@@ -26,7 +28,7 @@ class AvroCodec:
         self._schema = ReadingSchema(schema, references)
         self._shortcut: AvroShortcut | None = None
         with suppress(ValueError):
-            self._shortcut = AvroShortcut(self._schema.root)
+            self._shortcut = None if _has_documents(self._schema.type) else AvroShortcut(self._schema.root)
 
     def decode(self, body: bytes) -> dict[str, Any]:
         stream = BytesIO(body)
@@ -36,13 +38,17 @@ class AvroCodec:
             raise Unreadable(Cause.INVALID_AVRO) from error
         if not isinstance(record, dict) or stream.tell() != len(body):
             raise Unreadable(Cause.INVALID_AVRO)
-        return record
+        return described(record, self._schema.type)
 
     def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
         return self._shortcut.table(bodies) if self._shortcut else None
 
     def open(self, body: bytes, root: Root, paths: Paths) -> "AvroRecord":
         return AvroRecord(self._schema, body, root, paths)
+
+
+def _has_documents(kind: FieldType) -> bool:
+    return bool(kind.encoding) or any(map(_has_documents, kind.fields.values()))
 
 
 class _Field(NamedTuple):
@@ -68,7 +74,11 @@ class AvroRecord(TypedRecord):
             branch = _read(stream, "long")
             schema = written[branch]
         fields = resolve(schema).get("fields")
-        if fields is not None and path.removeprefix(self._prefix) not in self._leaves:
+        if (
+            fields is not None
+            and "logicalType" not in resolve(schema)
+            and path.removeprefix(self._prefix) not in self._leaves
+        ):
             for field in fields:
                 self._walk(field["type"], f"{path}.{field['name']}" if path else field["name"])
         else:
@@ -90,14 +100,14 @@ class AvroRecord(TypedRecord):
     def _encoded(self, field: _Field, value: object) -> bytes:
         """A union keeps its branch, unless null is what comes or goes."""
         if field.branch is None:
-            return _encode(self._schema.resolve(field.schema), value)
+            return _encode(self._schema.resolve(field.schema), value, field.value)
         # Text can hold a number too, but that is the last resort.
         branches = sorted(
             range(len(field.schema)), key=lambda at: (field.schema[at] == "string") != (type(value) is str)
         )
         for branch in branches if value is None or field.value is None else [field.branch]:
             try:
-                return _write("long", branch) + _encode(self._schema.resolve(field.schema[branch]), value)
+                return _write("long", branch) + _encode(self._schema.resolve(field.schema[branch]), value, field.value)
             except (ValueError, OverflowError):
                 continue
         raise ValueError("no branch holds it")
@@ -119,18 +129,24 @@ def _write(kind: str, value: object) -> bytes:
     return stream.getvalue()
 
 
-def _encode(schema: Schema, value: object) -> bytes:
+def _encode(schema: Schema, value: object, old: object) -> bytes:
     kind, text = schema["type"], text_of(value)
     if kind == "null" and text is None:
         return b""
     if text is None:
         raise ValueError("the field cannot be null")
+    if kind == "record" and "logicalType" in schema:
+        scale, digits = variable_decimal(value, -int(old.as_tuple().exponent) if isinstance(old, Decimal) else None)
+        return _write("int", scale) + _write("bytes", digits)
     if "scale" in schema:
         if abs(whole := unscaled(value, schema["scale"])) >= 10 ** schema["precision"]:
             raise OverflowError
         return twos_complement(whole, schema["size"]) if kind == "fixed" else _write(kind, twos_complement(whole))
     if kind in _BITS:
-        whole = ticks_of(value, schema["nanoseconds"]) if "nanoseconds" in schema else unscaled(value, 0)
+        if "nanoseconds" in schema:
+            whole = ticks_of(value, schema["nanoseconds"])
+        else:
+            whole = duration_ticks(value, schema["duration"]) if "duration" in schema else unscaled(value, 0)
         if whole.bit_length() > _BITS[kind]:
             raise OverflowError
         return _write(kind, whole)

@@ -32,7 +32,7 @@ class AvroShortcut:
             }
         if kind == "enum" and schema["symbols"]:
             return schema
-        if kind not in _PRIMITIVES:
+        if kind not in _PRIMITIVES or (isinstance(schema, dict) and "duration" in schema):
             raise ValueError
         if isinstance(schema, dict) and "nanoseconds" in schema:
             self._times[path[1:]] = schema["nanoseconds"]

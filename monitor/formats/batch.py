@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,9 @@ from dqwatch.models.cells import text_of
 from dqwatch.models.columns import Column, Role
 from dqwatch.models.errors import InputError
 from dqwatch.models.findings import Finding
+
+if TYPE_CHECKING:
+    from dqwatch.monitor.formats.envelopes import Envelope
 
 MAX_RECORD_BYTES = 64 * 2**20
 MAX_DEPTH = 64
@@ -79,7 +82,8 @@ class Batch:
     # ("new_field" or "quoted_number", field name) -> the positions of the records that show it
     changes: dict[tuple[str, str], list[int]] = field(default_factory=dict)
     hidden: dict[str, np.ndarray] = field(default_factory=dict)  # by column, a mask of rows that withhold its value
-    roots: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the way to each record in an envelope
+    envelopes: dict[int, "Envelope"] = field(default_factory=dict)  # of the records that came in one
+    schemaless: bool = False  # it holds change events that do not say what their fields' types are
     passed: set[int] = field(default_factory=set)  # messages that hold no record: tombstones and deletes
 
     def __len__(self) -> int:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,6 +18,16 @@ _MEMBER = re.compile(r'\s*,?\s*"([^"\\]*(?:\\.[^"\\]*)*)"\s*:\s*')
 _SCALAR = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,{}\[\]]+')
 _NUMBER = re.compile(NUMBER_PATTERN)
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
+
+
+class _Member(NamedTuple):
+    start: int
+    end: int
+    inner: "dict[str, _Member] | None"
+
+
+class JsonText(str):
+    """A repair's value that is JSON already, and is written as it stands."""
 
 
 class JsonRecord:
@@ -34,9 +45,8 @@ class JsonRecord:
         if path not in self._spans and not self._scanned and not self._find(path):
             start, self._scanned = self.text.index("{"), True
             for key in self._root:
-                self._scan(start, "", ())
-                start, self._spans, self._ends = self._spans[key][0], {}, {}
-            self._scan(start, "", self._parents)
+                start = self._scan(start, "", ())[0][key].start
+            self._note(self._scan(start, "", self._parents)[0], "")
         return self._spans.get(path)
 
     def _find(self, name: str) -> bool:
@@ -48,20 +58,27 @@ class JsonRecord:
             self._spans[name] = scalar.span()
         return bool(scalar)
 
-    def _scan(self, at: int, prefix: str, parents: Container[str]) -> int:
-        """It enters only the inner objects that are `parents`."""
-        text, at = self.text, at + 1
+    def _scan(self, at: int, prefix: str, parents: Container[str]) -> tuple[dict[str, _Member], int]:
+        """An object's members as a decoder keeps them, and its end. It enters only the objects that are `parents`."""
+        text, at, members = self.text, at + 1, {}
         while member := _MEMBER.match(text, at):
             key = json.loads(f'"{member[1]}"') if "\\" in member[1] else member[1]
-            path, start = prefix + key, member.end()
+            start, inner = member.end(), None
             if scalar := _SCALAR.match(text, start):
                 at = scalar.end()
-            elif text[start] == "{" and path in parents:
-                at = self._scan(start, path + ".", parents)
+            elif text[start] == "{" and prefix + key in parents:
+                inner, at = self._scan(start, f"{prefix}{key}.", parents)
             else:
                 at = _skip_value(text, start)[1]
-            self._spans[path], self._ends[prefix] = (start, at), at
-        return text.index("}", at) + 1
+            members[key] = _Member(start, at, inner)
+        return members, text.index("}", at) + 1
+
+    def _note(self, members: dict[str, _Member], prefix: str) -> None:
+        for key, (start, end, inner) in members.items():
+            self._spans[prefix + key] = start, end
+            self._ends[prefix] = max(end, self._ends.get(prefix, 0))
+            if inner:
+                self._note(inner, f"{prefix}{key}.")
 
     def token(self, path: str) -> str | None:
         span = self._span(path)
@@ -101,6 +118,8 @@ class JsonRecord:
         if finding.swap_with:
             return self.token(finding.swap_with) or "null"
         old, value = self.token(finding.column) or "", finding.value
+        if isinstance(value, JsonText):
+            return value
         if isinstance(value, float):
             if column.quoted or (old.startswith('"') and _NUMBER.match(old[1:-1])):
                 return f'"{finding.suggested}"'

@@ -18,6 +18,10 @@ class Paths:
         self.leaves = frozenset(names)
         self.parents = frozenset(name[:at] for name in self.leaves for at, mark in enumerate(name) if mark == ".")
         self.parents -= self.leaves
+        self.outermost = frozenset(name.partition(".")[0] for name in self.leaves)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.leaves or path in self.parents
 
     def can_tell(self, path: str) -> bool:
         """Whether an unknown path reads like a field's name, so that it may stand in a log or an event."""

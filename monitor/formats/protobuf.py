@@ -1,6 +1,7 @@
 """Protobuf messages, behind the indexes that say which type of their schema's file they are."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
@@ -13,8 +14,10 @@ from google.protobuf.message import DecodeError, Message
 from dqwatch.models.cells import text_of
 from dqwatch.monitor.formats.batch import MAX_DEPTH, Cause, Unreadable
 from dqwatch.monitor.formats.codec import Root
+from dqwatch.monitor.formats.connect_types import variable_decimal
 from dqwatch.monitor.formats.paths import Paths
 from dqwatch.monitor.formats.typed import (
+    MOST_DIGITS,
     TypedRecord,
     decimal_of,
     moment,
@@ -27,9 +30,9 @@ from dqwatch.monitor.formats.typed import (
 
 Convert = Callable[[Any], Any]
 _TIMESTAMP, _DECIMAL = "google.protobuf.Timestamp", "confluent.type.Decimal"
+_DATE, _TIME_OF_DAY = "google.type.Date", "google.type.TimeOfDay"
 _WRAPPERS = "google/protobuf/wrappers.proto"
 _RENAMED = {"confluent/type/decimal.proto": "confluent/types/decimal.proto"}  # Java's name, and Python's
-_MOST_DIGITS = 1000
 
 
 class ProtobufCodec:
@@ -45,7 +48,7 @@ class ProtobufCodec:
         file.name = name
         self._added.add(name)
         for needed in (needed for needed in file.dependency if needed not in self._added):
-            self._add(needed, self._references.get(needed) or _built_in(needed))
+            self._add(needed, self._references.get(needed) or built_in(needed))
         self._pool.Add(file)
         return file
 
@@ -78,7 +81,7 @@ class ProtobufCodec:
         return ProtobufRecord(*self._parse(body)[:2], root)
 
 
-def _built_in(name: str) -> bytes:
+def built_in(name: str) -> bytes:
     try:
         return descriptor_pool.Default().FindFileByName(name).serialized_pb
     except KeyError:
@@ -132,10 +135,27 @@ def _item_converter(field: FieldDescriptor) -> Convert | None:
         return single if field.type == field.TYPE_FLOAT else None
     if kind.full_name == _TIMESTAMP:
         return lambda time: moment(time.seconds * 10**6 + time.nanos // 1000)
-    if kind.full_name == _DECIMAL:
-        return lambda d: decimal_of(d.value, d.scale) if len(d.value) + abs(d.scale) < _MOST_DIGITS else float("inf")
+    if kind.full_name == _DECIMAL or _is_variable_decimal(kind):
+        return lambda decimal: decimal_of(decimal.value, decimal.scale)
+    if kind.full_name == _DATE:
+        return _date
+    if kind.full_name == _TIME_OF_DAY:
+        return lambda time: 3600 * time.hours + 60 * time.minutes + time.seconds + time.nanos / 1e9
     read = _reader_of(kind)
     return (lambda wrapper: read(wrapper)["value"]) if kind.file.name == _WRAPPERS else read
+
+
+def _is_variable_decimal(kind: Descriptor) -> bool:
+    parts = {field.name: field.type for field in kind.fields if not field.is_repeated}
+    wanted = {"scale": FieldDescriptor.TYPE_INT32, "value": FieldDescriptor.TYPE_BYTES}
+    return bool(kind.name == "VariableScaleDecimal" and parts == wanted)
+
+
+def _date(date: Any) -> object:
+    try:
+        return datetime(date.year, date.month, date.day)
+    except ValueError:
+        return f"{date.year}-{date.month}-{date.day}"
 
 
 _reader_of = cache(_fields_reader)
@@ -212,8 +232,10 @@ def _parts(kind: Descriptor, value: object, old: Any) -> dict[str, object]:
     """The fields of a message that stands for one value."""
     if kind.full_name == _TIMESTAMP:
         return dict(zip(("seconds", "nanos"), divmod(ticks_of(value, 1), 10**9)))
-    if kind.full_name == _DECIMAL and 0 <= old.scale < _MOST_DIGITS:
+    if kind.full_name == _DECIMAL and 0 <= old.scale < MOST_DIGITS:
         return {"value": twos_complement(unscaled(value, old.scale)), "scale": old.scale, "precision": old.precision}
+    if _is_variable_decimal(kind):
+        return dict(zip(("scale", "value"), variable_decimal(value, old.scale)))
     if kind.file.name == _WRAPPERS:
         return {"value": _scalar(kind.fields_by_name["value"], value)}
     raise ValueError("the field holds no single value")

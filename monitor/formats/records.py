@@ -21,12 +21,14 @@ from dqwatch.monitor.formats.batch import (
     to_array,
 )
 from dqwatch.monitor.formats.codec import Codec, Editable
+from dqwatch.monitor.formats.envelope_editing import open_record
 from dqwatch.monitor.formats.envelopes import unwrap, withheld
 from dqwatch.monitor.formats.json_records import JSON
 from dqwatch.monitor.formats.json_shortcut import JsonShortcut
 from dqwatch.monitor.formats.paths import Paths, flatten
 
 _MAX_NEW_FIELDS = 200  # tracked in one batch
+_NO_PATHS = Paths(())
 
 
 def _decoded(codec: Codec, body: bytes) -> dict[str, Any]:
@@ -43,7 +45,6 @@ class RecordReader:
         self.names = [column.name for column in columns]
         self._known, self._required = set(self.names), required_names(columns)
         self._paths = Paths(self.names)
-        self._outermost = {name.partition(".")[0] for name in self.names}
         self._pick = itemgetter(*self.names) if len(columns) > 1 else lambda record: (record[self.names[0]],)
         self._shortcut = JsonShortcut.of(columns) if codec is JSON else None
 
@@ -81,23 +82,22 @@ class RecordReader:
                 if at in refused:
                     raise Unreadable(refused[at])
                 record = None if body is None else _decoded(codec, body)
-                if record is not None and record.keys() == known:
+                if type(record) is dict and record.keys() == known:
                     cells += pick(record)
                     continue
-                root, record = unwrap(record, self._outermost)
+                envelope, record = unwrap(record, self._paths)
                 if record is None:
                     batch.passed.add(at)
                 else:
                     cells += self._irregular(record, at - len(batch.passed), batch)
-                    if root:
-                        batch.roots[at - len(batch.passed)] = root
+                    batch.envelopes[at - len(batch.passed)] = envelope
             except Unreadable as error:
                 batch.unreadable[at - len(batch.passed)] = error.cause
         self._tabulate(cells, batch)
         return batch
 
     def open(self, body: bytes, batch: Batch, position: int) -> Editable:
-        return self.codec.open(body, batch.roots.get(position, ()), self._paths)
+        return open_record(self.codec, body, batch.envelopes.get(position), self._paths)
 
     def _irregular(self, record: dict[str, Any], at: int, batch: Batch) -> tuple[Any, ...]:
         flat = flatten(record, self._paths)
@@ -132,7 +132,8 @@ def read_all_fields(bodies: Sequence[bytes | None], codec: Codec = JSON) -> Batc
     batch, records = Batch(pa.table({})), []
     for at, body in enumerate(bodies):
         try:
-            record = unwrap(None if body is None else _decoded(codec, body), ())[1]
+            envelope, record = unwrap(None if body is None else _decoded(codec, body), _NO_PATHS)
+            batch.schemaless |= envelope.schemaless and codec is JSON
             batch.passed.add(at) if record is None else records.append(flatten(record))
         except Unreadable as error:
             batch.unreadable[at - len(batch.passed)] = error.cause

@@ -14,6 +14,7 @@ from dqwatch.models.columns import Column
 from dqwatch.models.findings import Finding
 from dqwatch.monitor.formats.batch import withdraw
 
+MOST_DIGITS = 1000
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -43,16 +44,22 @@ def single(value: float) -> float:
 def unscaled(value: object, scale: int) -> int:
     """Exactly, or else a ValueError."""
     try:
-        numerator, denominator = Decimal(text_of(value) or "").as_integer_ratio()
+        number = Decimal(text_of(value) or "")
+        if abs(number.adjusted()) > MOST_DIGITS:
+            raise OverflowError
+        numerator, denominator = number.as_integer_ratio()
     except ArithmeticError as error:
         raise ValueError("no number") from error
-    whole, rest = divmod(numerator * 10**scale, denominator)
+    whole, rest = divmod(numerator * 10 ** max(scale, 0), denominator * 10 ** max(-scale, 0))
     if rest:
         raise ValueError("more digits than the field has")
     return whole
 
 
-def decimal_of(whole: bytes, scale: int) -> Decimal:
+def decimal_of(whole: bytes, scale: int) -> Decimal | float:
+    """One of absurd length is infinite, which is a finding."""
+    if 2 * len(whole) + abs(scale) >= MOST_DIGITS:
+        return math.inf
     return Decimal(f"{int.from_bytes(whole, signed=True)}e{-scale}")
 
 

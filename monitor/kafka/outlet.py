@@ -11,6 +11,7 @@ from confluent_kafka import Message
 from dqwatch.monitor.incidents.events import Event, Gap
 from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.ledger import Entry, Leader, gap_entry, window_entry
+from dqwatch.monitor.kafka.messages import framed, headers_of
 from dqwatch.monitor.kafka.progress import source_of
 from dqwatch.monitor.kafka.publisher import NOW, Commit, Outgoing, Publisher
 from dqwatch.monitor.kafka.topics import prepare
@@ -45,9 +46,10 @@ class Outlet:
         self, messages: Sequence[Message], commit: Commit | None, gaps: Sequence[Gap] = (), closing: bool = False
     ) -> None:
         watch, group, now = self._watch, self.job.group, time.time()
-        values, (headers, bad_headers) = [*map(Message.value, messages)], _headers(messages)
+        values, (headers, bad_headers) = [*map(Message.value, messages)], headers_of(messages)
+        bodies = framed(values, headers) if watch.reads_frames else values
         arrivals = Arrivals(
-            values,
+            bodies,
             lambda at: source_of(messages[at]),
             lambda at: self.layout.size_limit - _overhead(messages[at].key(), headers[at]),
             lambda at: max(messages[at].timestamp()[1], 0) / 1000,
@@ -59,19 +61,21 @@ class Outlet:
         entries += [gap_entry(group, gap) for gap in gaps]
         if messages or entries or (commit and commit.moved):
             with watch.metrics.timing("publish"):
-                records = self._records(messages, values, headers, step.relayed) if step.relayed else ()
+                records = self._records(messages, values, bodies, headers, step.relayed) if step.relayed else ()
                 self._publisher.publish(chain(records, self._news(events, entries)), commit)
         watch.metrics.lost.inc(sum(gap.missing for gap in gaps))
         watch.count(step, events, now)
 
     def _records(
-        self, messages: Sequence[Message], values: list[Any], headers: list[Any], relayed: Relayed
+        self, messages: Sequence[Message], values: list[Any], bodies: list[Any], headers: list[Any], relayed: Relayed
     ) -> Iterable[Outgoing]:
         if self.job.observe_only:
             return ()
         topics = [self.job.topics.repaired] * len(messages)
         for at, rewrite in relayed.rewrites.items():
-            values[at], headers[at] = values[at] and rewrite.value, [*(headers[at] or ()), *rewrite.headers]
+            if values[at] is not None:  # less the frame that a header had lent it
+                values[at] = rewrite.value[len(bodies[at]) - len(values[at]) :]
+            headers[at] = [*(headers[at] or ()), *rewrite.headers]
             if rewrite.quarantined:
                 topics[at] = self.job.topics.quarantine
         keys, partitions, times = (map(part, messages) for part in (Message.key, Message.partition, Message.timestamp))
@@ -81,19 +85,6 @@ class Outlet:
         topics = self.job.topics
         yield from ((topics.alerts, msgspec.json.encode(one), one.incident.encode(), 0, NOW, None) for one in events)
         yield from ((topics.state, state, key, 0, NOW, None) for key, state in entries)
-
-
-def _headers(messages: Sequence[Message]) -> tuple[list[Any], set[int]]:
-    """Each message's headers, and the messages whose headers the client cannot give. Those must not be asked again."""
-    found: list[Any] = []
-    bad, rest = set(), map(Message.headers, messages)
-    while len(found) < len(messages):
-        try:
-            found.extend(rest)
-        except (SystemError, UnicodeError):
-            bad.add(len(found))
-            found.append(None)
-    return found, bad
 
 
 def _overhead(key: bytes | None, headers: list[tuple[str, bytes | None]] | None) -> int:

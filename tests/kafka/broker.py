@@ -24,11 +24,11 @@ def missing_tools():
     return None if version and int(version[1]) >= 17 else "real Kafka needs Java 17 or later"
 
 
-def jars():
+def jars(pom=POM):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dqwatch-tests"
-    folder = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    folder = cache / f"kafka-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
     if not (folder / "complete").exists():
-        command = ["mvn", "-q", "-B", "-f", POM, "dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
+        command = ["mvn", "-q", "-B", "-f", pom, "dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
         subprocess.run(command, check=True)
         (folder / "complete").touch()
     return folder

@@ -108,7 +108,7 @@ def test_an_evolved_schema_is_matched_by_name(model, good_orders, registry, code
     assert len({body[:5] for body in bodies}) == 4
     assert relayed.rewrites[1].value == new(order)
     assert (relayed.rewrites[2].value, verdicts_of(relayed)[2]) == (bodies[2], [("total", "missing", False)])
-    assert (relayed.verdicts.batch.changes["new_field", "tags"], 3 in relayed.rewrites) == ([1], False)
+    assert (relayed.verdicts.batch.changes["new_field", "tags"], 3 in relayed.rewrites) == ([1, 3], False)
 
 
 def test_an_avro_schema_may_refer_to_another(model, good_orders, registry, codec):

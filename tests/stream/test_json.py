@@ -117,6 +117,11 @@ def test_a_field_is_not_filled_where_its_parent_is_no_object(model, good_orders)
     assert (rewrite.value, dict(rewrite.headers)["dq-status"]) == (body, b"flagged")
 
 
+def test_a_repair_never_goes_into_an_object_that_a_later_one_of_its_name_hides(model, good_orders):
+    body = encode(good_orders[0])[:-1] + b', "customer": {"city": "Porto"}}'
+    assert relay(model, [body]).rewrites[0].value == body[:-2] + b',"country":"PT"}}'
+
+
 def test_a_record_of_another_schema_is_flagged_and_never_filled(model):
     body = b'{"total": 12, "sensor": "a"}'
     relayed = relay(model, [body], RepairPolicy(RepairMode.ALL))
