@@ -1,15 +1,29 @@
 """Where the networks run."""
 
+import logging
+
 import torch
 
 from dqwatch.models.errors import InputError
+
+_log = logging.getLogger("dqwatch")
 
 
 def choose_device(name: str) -> torch.device:
     if name == "cpu":
         return torch.device("cpu")
-    if torch.cuda.is_available():
+    if torch.cuda.is_available() and (name == "cuda" or _runs_kernels()):
         return torch.device("cuda")
     if name == "cuda":
         raise InputError("--device cuda was asked for, but PyTorch finds no CUDA device")
     return torch.device("cpu")
+
+
+def _runs_kernels() -> bool:
+    """A card that is older than PyTorch's build is found, and then fails at its first kernel."""
+    try:
+        ones = torch.ones(2, 2, device="cuda")
+        return bool((ones @ ones).sum().item() == 8)
+    except Exception as error:  # a driver or a kernel may fail in any way
+        _log.warning("using the CPU, as the GPU cannot run PyTorch: %.200s", error)
+        return False

@@ -15,6 +15,7 @@ from dqwatch.models.columns import Role
 from dqwatch.models.devices import choose_device
 from dqwatch.models.errors import InputError
 from dqwatch.models.findings import Finding, RepairMode, RepairPolicy
+from dqwatch.models.placement import load_model
 from dqwatch.models.recipe import MethodName, Recipe
 from dqwatch.models.roles import profile_columns
 from dqwatch.monitor.formats import frames, tables
@@ -103,7 +104,7 @@ def train(
 
 
 def load(path: str | os.PathLike[str], device: Device = "auto") -> Model:
-    return Model(store.load(Path(path), choose_device(device)))
+    return Model(load_model(Path(path), device))
 
 
 def _choice(name: str, given: str, choices: type[Choice]) -> Choice:

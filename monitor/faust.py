@@ -37,6 +37,8 @@ def add_monitor(
     settings: Settings = _DEFAULTS,
     *,
     observe_only: bool = False,
+    allow_settings: Sequence[str] = (),
+    take_over: bool = False,
     kafka: Mapping[str, str] | None = None,
     registry: str | None = None,
     registry_properties: Mapping[str, str] | None = None,
@@ -50,7 +52,7 @@ def add_monitor(
     codec = choose_codec(registry, registry_properties or {}, avro_schema, topics.source)
     watch = Watch(ModelFile(Path(model), device), topics.source, settings, codec)
     cluster = Cluster(",".join(f"{url.host}:{url.port or 9092}" for url in app.conf.broker), kafka or {})
-    worker = _Worker(app, Job(cluster, topics, app.conf.id, watch, False, observe_only))
+    worker = _Worker(app, Job(cluster, topics, app.conf.id, watch, False, observe_only, (*allow_settings,), take_over))
     raw = {"key_serializer": "raw", "value_serializer": "raw", "key_type": bytes, "value_type": bytes}
     source = app.topic(topics.source, allow_empty=True, **raw)
 
@@ -115,7 +117,7 @@ class _Worker:
         try:
             if outlet and max(partitions, default=0) >= outlet.layout.partitions:
                 raise OutsideError("the topic has gained partitions")
-            outlet = outlet or Outlet(self._job, "", self._recovery.tight)
+            outlet = outlet or Outlet(self._job, "", self._recovery.compression, not self._recovery.started)
             self._recovery.started = True
             outlet.hold(partitions)
             outlet.pass_on(messages, None)

@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from dqwatch.models import store
-from dqwatch.models.devices import choose_device
 from dqwatch.models.model import Model
+from dqwatch.models.placement import load_model
 
 _LOOK_SECONDS = 1.0
 
 
 class ModelFile:
     def __init__(self, path: Path, device: str) -> None:
-        self.path, self._device = path, choose_device(device)
+        self.path, self._device = path, device
         self._stamp, self._looked_at = self._stamped(), 0.0
 
     def _stamped(self) -> tuple[int, ...]:
@@ -23,7 +22,7 @@ class ModelFile:
         return found.st_ino, found.st_size, found.st_mtime_ns
 
     def load(self) -> Model:
-        return store.load(self.path, self._device)
+        return load_model(self.path, self._device)
 
     def has_changed(self, now: float) -> bool:
         """True once for each change."""

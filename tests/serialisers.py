@@ -10,7 +10,7 @@ from io import BytesIO
 from pathlib import Path
 
 import fastavro
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
@@ -70,9 +70,17 @@ def order_message():
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("shop.Events.Order"))
 
 
-def serialiser(kind, url, schema=None, prepare=typed):
-    client, context = SchemaRegistryClient({"url": url}), SerializationContext("orders", MessageField.VALUE)
+def header_serialiser(kind, url):
+    """Gives the arguments of `Producer.produce`, with the schema's id in a header."""
+    headers = []
+    write = serialiser(kind, url, headers=headers)
+    return lambda order: {"value": write(order), "headers": [headers.pop()]}
+
+
+def serialiser(kind, url, schema=None, prepare=typed, headers=None):
+    client, context = SchemaRegistryClient({"url": url}), SerializationContext("orders", MessageField.VALUE, headers)
     settings = {"subject.name.strategy.type": "TOPIC"}
+    settings |= {} if headers is None else {"schema.id.serializer": header_schema_id_serializer}
     if kind == "avro":
         write = AvroSerializer(client, json.dumps(schema or avro_order()), conf=settings)
         return lambda order: write(prepare(order), context)

@@ -63,3 +63,14 @@ tests:
           - {labels: '{alertname="DqwatchRecordsLost"}', value: 1}
           - {labels: '{alertname="DqwatchSilence"}', value: 1}
       - {expr: 'ALERTS{alertname="DqwatchRecordsLost"}', eval_time: 45m, exp_samples: []}
+
+  - name: A job whose targets disappear is down, though another job is up
+    interval: 1m
+    input_series:
+      - {series: 'up{job="dqwatch-orders", instance="a"}', values: 1x40}
+      - {series: 'up{job="dqwatch-rides", instance="b"}', values: 1x10 stale}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{alertname="DqwatchDown", job="dqwatch-rides"}', value: 1}]

@@ -68,8 +68,11 @@ groups:
           summary: '{{ $labels.instance }} cannot do its work.'
           description: It is running, but Kafka or the schema registry keeps failing.
           runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchfailing
+      # A job whose targets have all disappeared has no `up` at all, so it is missed by what it had in the last day.
       - alert: DqwatchDown
-        expr: max by (job) (up{job=~"dqwatch.*"}) == 0 or absent(up{job=~"dqwatch.*"})
+        expr: >-
+          (count by (job) (last_over_time(up{job=~"dqwatch.*"}[1d])) unless on (job) (up == 1))
+          or absent_over_time(up{job=~"dqwatch.*"}[1d])
         for: 5m
         labels: {severity: critical}
         annotations:

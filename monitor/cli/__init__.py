@@ -10,11 +10,11 @@ import typer
 from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.monitor.cli.files import check, evaluate
 from dqwatch.monitor.cli.learning import accept, inspect, refresh, train
-from dqwatch.monitor.cli.streams import demo, run, serve
+from dqwatch.monitor.cli.streams import demo, doctor, run, serve
 
 BAD_INPUT, FAILED = 2, 3
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (demo, train, evaluate, check, run, serve, inspect, accept, refresh):
+for _command in (demo, train, evaluate, check, doctor, run, serve, inspect, accept, refresh):
     app.command()(_command)
 
 

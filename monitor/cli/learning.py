@@ -25,6 +25,7 @@ from dqwatch.monitor.cli.options import (
     codec_of,
     option,
     properties,
+    topic_of,
 )
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 _RECENT_RECORDS = 300_000
 DataArgument = Annotated[Path | None, typer.Argument(help="Clean records as CSV, Parquet or JSON Lines.")]
 BrokersOption = Annotated[str | None, option("brokers", "With --topic, in place of DATA.", metavar="HOST:PORT")]
-TopicOption = Annotated[str | None, option("topic", "A topic of clean records.")]
+TopicOption = Annotated[list[str] | None, option("topic", "A topic of clean records.")]
 StartOption = Annotated[str | None, option("start", "Read the topic from this offset or ISO 8601 time.")]
 EndOption = Annotated[str | None, option("end", "Stop before this offset or time.")]
 OutOption = Annotated[Path | None, option("out", "The model file to write.", show_default="MODEL itself")]
@@ -41,8 +42,8 @@ OutOption = Annotated[Path | None, option("out", "The model file to write.", sho
 
 def _records(context: typer.Context, out: Path, latest: int | None = None) -> Iterator["Batch"]:
     """From the file or the topic that the command's options name."""
-    given = context.params
-    if given["data"] is None and not (given["brokers"] and given["topic"]):
+    given, topic = context.params, topic_of(context)
+    if given["data"] is None and not (given["brokers"] and topic):
         raise InputError("give a data file, or --brokers and --topic")
     from dqwatch.monitor.commands.train import from_file, from_topic
     from dqwatch.monitor.files.base import TextOptions, require_distinct
@@ -51,7 +52,7 @@ def _records(context: typer.Context, out: Path, latest: int | None = None) -> It
         require_distinct([Path(given["data"])], [out])
         return from_file(Path(given["data"]), TextOptions(given["encoding"], given["decimal"]))
     kafka, bounds = properties(context, "kafka"), (given["start"], given["end"], None if given["start"] else latest)
-    return from_topic(given["brokers"], kafka, given["topic"], codec_of(context), *bounds)
+    return from_topic(given["brokers"], kafka, topic or "", codec_of(context), *bounds)
 
 
 def train(

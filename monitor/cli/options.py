@@ -42,6 +42,8 @@ def _read_config(context: typer.Context, path: Path | None) -> Path | None:
         if (name := key.replace("-", "_")) not in known:
             raise InputError(f"{path} has the key {key!r}, which is no option of dqwatch")
         defaults[name] = _assignments(value) if isinstance(value, dict) else value
+    if isinstance(defaults.get("topic"), str):
+        defaults["topic"] = [defaults["topic"]]
     context.default_map = defaults
     context.meta.update({name: defaults.pop(name, []) for name in _PROPERTY_VARIABLES})
     return path
@@ -76,12 +78,20 @@ def properties(context: typer.Context, kind: str) -> dict[str, str]:
     return found
 
 
+def topic_of(context: typer.Context) -> str | None:
+    """The option takes a list only so that a second topic is refused, and does not replace the first."""
+    topics = [*dict.fromkeys(context.params["topic"] or ())]
+    if len(topics) > 1:
+        raise InputError(f"--topic is given {len(topics)} times, and takes one topic: start one dqwatch for each")
+    return topics[0] if topics else None
+
+
 def codec_of(context: typer.Context) -> "Codec":
     from dqwatch.monitor.decoding import choose_codec
 
     schema = context.params["avro_schema"]
     registry = context.params["registry"], properties(context, "registry_property")
-    return choose_codec(*registry, schema and Path(schema), context.params["topic"])
+    return choose_codec(*registry, schema and Path(schema), topic_of(context))
 
 
 def read_secret(path: Path) -> str:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 from threading import Event
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -27,8 +27,13 @@ from dqwatch.monitor.cli.options import (
     properties,
     read_secret,
     repair_policy,
+    topic_of,
 )
+from dqwatch.monitor.kafka.topics import Topics
 from dqwatch.monitor.settings import Settings
+
+if TYPE_CHECKING:
+    from dqwatch.monitor.kafka.cluster import Cluster
 
 WindowSecondsOption = Annotated[float, option("window-seconds", "The longest that a window stays open.", min=0.1)]
 ResolveSecondsOption = Annotated[float, option("resolve-seconds", "The least calm before an incident resolves.", min=0)]
@@ -38,6 +43,30 @@ SilenceSecondsOption = Annotated[
 SegmentOption = Annotated[
     str | None, option("segment", "A field whose values split the ratios, and appear in metrics and events.")
 ]
+BrokersOption = Annotated[str, option("brokers", "Kafka's bootstrap servers.", metavar="HOST:PORT")]
+TopicOption = Annotated[list[str], option("topic", "The topic to watch.")]
+GroupOption = Annotated[str | None, option("group", "The consumer group.", show_default="dqwatch.TOPIC")]
+DeliveryOption = Annotated[Delivery, option("delivery", "Whether to use transactions.")]
+RepairedTopicOption = Annotated[str | None, option("repaired-topic", "", show_default="TOPIC.repaired")]
+QuarantineTopicOption = Annotated[str | None, option("quarantine-topic", "", show_default="TOPIC.quarantine")]
+AlertsTopicOption = Annotated[str | None, option("alerts-topic", "", show_default="TOPIC.alerts")]
+StateTopicOption = Annotated[str | None, option("state-topic", "", show_default="TOPIC.state")]
+AllowSettingOption = Annotated[
+    list[str] | None,
+    option("allow-setting", "A setting in which the outputs may fall short of the source.", metavar="SETTING"),
+]
+ObserveOnlyOption = Annotated[bool, option("observe-only", "Write alerts and metrics, but no records.")]
+UNHEALTHY = 1
+
+
+def _destination(context: typer.Context) -> tuple["Cluster", Topics, str]:
+    """The cluster, the topics and the group that the command's options name."""
+    given, source = context.params, topic_of(context) or ""
+    names = {kind: given[f"{kind}_topic"] for kind in ("repaired", "quarantine", "alerts", "state")}
+    topics, kafka = Topics.named_after(source, **names), properties(context, "kafka")
+    from dqwatch.monitor.kafka.cluster import Cluster
+
+    return Cluster(given["brokers"], kafka), topics, given["group"] or f"dqwatch.{source}"
 
 
 def _start(verbose: bool) -> Event:
@@ -51,12 +80,12 @@ def _start(verbose: bool) -> Event:
 def run(
     context: typer.Context,
     model: ModelArgument,
-    brokers: Annotated[str, option("brokers", "Kafka's bootstrap servers.", metavar="HOST:PORT")],
-    topic: Annotated[str, option("topic", "The topic to watch.")],
-    group: Annotated[str | None, option("group", "The consumer group.", show_default="dqwatch.TOPIC")] = None,
+    brokers: BrokersOption,
+    topic: TopicOption,
+    group: GroupOption = None,
     repair: RepairOption = RepairMode.SAFE,
     column_repair: ColumnRepairOption = None,
-    delivery: Annotated[Delivery, option("delivery", "Whether to use transactions.")] = Delivery.EXACTLY_ONCE,
+    delivery: DeliveryOption = Delivery.EXACTLY_ONCE,
     window_size: WindowSizeOption = 1000,
     window_seconds: WindowSecondsOption = Settings.window_seconds,
     resolve_seconds: ResolveSecondsOption = Settings.resolve_seconds,
@@ -64,14 +93,18 @@ def run(
     segment: SegmentOption = None,
     metrics_port: Annotated[int, option("metrics-port", "0 takes any free port.", min=0, max=65535)] = 9474,
     metrics_host: Annotated[str, option("metrics-host", "The address to serve metrics and health on.")] = "127.0.0.1",
-    repaired_topic: Annotated[str | None, option("repaired-topic", "", show_default="TOPIC.repaired")] = None,
-    quarantine_topic: Annotated[str | None, option("quarantine-topic", "", show_default="TOPIC.quarantine")] = None,
-    alerts_topic: Annotated[str | None, option("alerts-topic", "", show_default="TOPIC.alerts")] = None,
-    state_topic: Annotated[str | None, option("state-topic", "", show_default="TOPIC.state")] = None,
+    repaired_topic: RepairedTopicOption = None,
+    quarantine_topic: QuarantineTopicOption = None,
+    alerts_topic: AlertsTopicOption = None,
+    state_topic: StateTopicOption = None,
+    allow_setting: AllowSettingOption = None,
+    take_over: Annotated[
+        bool, option("take-over", "Write to the repaired topic in place of the group that did so far.")
+    ] = False,
     quarantine_flagged: Annotated[
         bool, option("quarantine-flagged", "Send records that are not wholly repaired to quarantine.")
     ] = False,
-    observe_only: Annotated[bool, option("observe-only", "Write alerts and metrics, but no records.")] = False,
+    observe_only: ObserveOnlyOption = False,
     registry: RegistryOption = None,
     registry_property: RegistryPropertyOption = None,
     avro_schema: AvroSchemaOption = None,
@@ -83,23 +116,48 @@ def run(
     """Watch a Kafka topic until SIGTERM or Ctrl-C."""
     policy = RepairPolicy(RepairMode.NONE) if observe_only else repair_policy(repair, column_repair)
     timing = window_size, window_seconds, resolve_seconds, silence_seconds
-    stop, kafka_properties = _start(verbose), properties(context, "kafka")
+    stop = _start(verbose)
+    cluster, topics, group = _destination(context)
     from dqwatch.monitor.commands import run as command
     from dqwatch.monitor.commands.loading import load_watch
-    from dqwatch.monitor.kafka.cluster import Cluster
     from dqwatch.monitor.kafka.job import Job
-    from dqwatch.monitor.kafka.topics import Topics
 
-    names = {"repaired": repaired_topic, "quarantine": quarantine_topic, "alerts": alerts_topic, "state": state_topic}
-    job = Job(
-        Cluster(brokers, kafka_properties),
-        Topics.named_after(topic, **names),
-        group or f"dqwatch.{topic}",
-        load_watch(model, device, topic, Settings(policy, quarantine_flagged, segment, *timing), codec_of(context)),
-        delivery is Delivery.EXACTLY_ONCE,
-        observe_only,
-    )
+    settings = Settings(policy, quarantine_flagged, segment, *timing)
+    watch = load_watch(model, device, topics.source, settings, codec_of(context))
+    exactly_once, allowed = delivery is Delivery.EXACTLY_ONCE, (*(allow_setting or ()),)
+    job = Job(cluster, topics, group, watch, exactly_once, observe_only, allowed, take_over)
     command.run(job, metrics_host, metrics_port, stop)
+
+
+def doctor(
+    context: typer.Context,
+    model: ModelArgument,
+    brokers: BrokersOption,
+    topic: TopicOption,
+    group: GroupOption = None,
+    delivery: DeliveryOption = Delivery.EXACTLY_ONCE,
+    repaired_topic: RepairedTopicOption = None,
+    quarantine_topic: QuarantineTopicOption = None,
+    alerts_topic: AlertsTopicOption = None,
+    state_topic: StateTopicOption = None,
+    allow_setting: AllowSettingOption = None,
+    observe_only: ObserveOnlyOption = False,
+    registry: RegistryOption = None,
+    registry_property: RegistryPropertyOption = None,
+    avro_schema: AvroSchemaOption = None,
+    kafka: KafkaOption = None,
+    device: DeviceOption = Device.AUTO,
+    config: ConfigOption = None,
+) -> None:
+    """Check the broker, rights, topics, registry and model for `run`, without writing. Exits with 1 on a problem."""
+    destination = _destination(context)
+    from dqwatch.monitor.commands.doctor import Doctor
+    from dqwatch.monitor.commands.terminal import show_log
+
+    show_log(verbose=False)
+    exactly_once, allowed = delivery is Delivery.EXACTLY_ONCE, (*(allow_setting or ()),)
+    if not Doctor(model, device, *destination, codec_of(context), exactly_once, observe_only, allowed).examine():
+        raise typer.Exit(UNHEALTHY)
 
 
 def serve(

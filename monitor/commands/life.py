@@ -11,9 +11,9 @@ from dqwatch.models.accepting import accept as with_accepted
 from dqwatch.models.accepting import accepting
 from dqwatch.models.atomic import replacing
 from dqwatch.models.columns import Role
-from dqwatch.models.devices import choose_device
 from dqwatch.models.errors import InputError
 from dqwatch.models.model import Model
+from dqwatch.models.placement import load_model
 from dqwatch.models.roles import profile_columns
 from dqwatch.monitor.calm import calm_rows
 from dqwatch.monitor.commands.terminal import console, say, table_of
@@ -49,7 +49,7 @@ def accept(path: Path, values: Mapping[str, Sequence[str]], out: Path) -> None:
 
 
 def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: bool, device: str) -> None:
-    old = store.load(path, choose_device(device))
+    old = load_model(path, device)
     with replacing(out) as scratch:
         table = gather(batches, most_unreadable=1).table
         say(f"Read {table.num_rows:,} records.")

@@ -4,8 +4,7 @@ import atexit
 import gc
 from pathlib import Path
 
-from dqwatch.models import store
-from dqwatch.models.devices import choose_device
+from dqwatch.models import placement
 from dqwatch.models.model import Model
 from dqwatch.monitor.formats.codec import Codec
 from dqwatch.monitor.formats.json_records import JSON
@@ -16,7 +15,7 @@ from dqwatch.monitor.watch import Watch
 
 def load_model(path: Path, device: str) -> Model:
     _spare_the_collector()
-    return store.load(path, choose_device(device))
+    return placement.load_model(path, device)
 
 
 def load_watch(path: Path, device: str, stream: str, settings: Settings, codec: Codec = JSON) -> Watch:

@@ -1,7 +1,7 @@
 """The open incidents of one stream. All that it must remember is in `State`."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Literal
 
 import msgspec
@@ -36,6 +36,15 @@ class State(msgspec.Struct):
     heard_at: float = 0.0
     past: list[Incident] = []  # of errors, lately resolved
 
+    @property
+    def open(self) -> list[Incident]:
+        return [*self.errors, *self.drifts, *self.changes, *self.gaps, *self.silences]
+
+    def forget(self, resolved: Container[str]) -> None:
+        """With no event, as these have had theirs."""
+        for known in (self.errors, self.drifts, self.changes, self.gaps, self.silences):
+            known[:] = [incident for incident in known if incident.id not in resolved]
+
 
 class Tracker:
     def __init__(self, stream: str, usual: Usual, spreads: Mapping[str, Spread], hold_seconds: float = 0) -> None:
@@ -62,8 +71,7 @@ class Tracker:
 
     @property
     def open(self) -> list[Incident]:
-        state = self.state
-        return [*state.errors, *state.drifts, *state.changes, *state.gaps, *state.silences]
+        return self.state.open
 
     def observe(self, window: Window) -> list[Event]:
         return self.fire(window) + self.resolve(window.closed_at)

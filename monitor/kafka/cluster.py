@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ClusterMetadata
 
-from dqwatch.models.errors import InputError, OutsideError
+from dqwatch.models.errors import InputError, LastingError, OutsideError
+from dqwatch.monitor.kafka.msk import with_iam
 
 Client = TypeVar("Client")
-CONTACT_SECONDS = 5
+CONTACT_SECONDS, REQUEST_SECONDS = 5, 15
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _log = logging.getLogger("dqwatch.librdkafka")
 
@@ -23,7 +24,7 @@ def error_of(exception: KafkaException) -> KafkaError:
 class Cluster:
     def __init__(self, brokers: str, properties: Mapping[str, str]) -> None:
         """`properties` are the user's librdkafka settings, for every client."""
-        self.brokers, self.properties = brokers, properties
+        self.brokers, self.properties = brokers, with_iam(brokers, properties)
         self._complaint, self._refused = "", False
 
     def client(
@@ -37,6 +38,8 @@ class Cluster:
         try:
             return make({**base, **defaults, **self.properties, **fixed})
         except KafkaException as exception:
+            if error_of(exception).code() in (KafkaError.SASL_AUTHENTICATION_FAILED, *_REFUSALS):
+                raise OutsideError(f"cannot get a token to log in with: {error_of(exception).str()}") from exception
             raise InputError(f"bad Kafka property: {error_of(exception).str()}") from exception
 
     def _note(self, error: KafkaError) -> None:
@@ -60,6 +63,8 @@ class Cluster:
     def partitions(self, admin: AdminClient, topic: str) -> int:
         """Of a topic that must be there."""
         found = self.metadata(admin, topic).topics[topic]
+        if found.error is not None and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise LastingError(f"dqwatch needs the right Read on topic {topic!r}")
         if found.error is not None:
             raise InputError(f"cannot read topic {topic!r} at {self.brokers}: {found.error.str()}")
         return len(found.partitions)

@@ -15,3 +15,5 @@ class Job:
     watch: Watch
     exactly_once: bool = True
     observe_only: bool = False
+    allowed_settings: tuple[str, ...] = ()  # in which the outputs may fall short of the source
+    take_over: bool = False  # the repaired topic, from the group that wrote to it

@@ -9,12 +9,13 @@ import msgspec
 from confluent_kafka import Message
 
 from dqwatch.monitor.incidents.events import Event, Gap
+from dqwatch.monitor.kafka.claims import claim
 from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.ledger import Entry, Leader, gap_entry, window_entry
 from dqwatch.monitor.kafka.messages import framed, headers_of
+from dqwatch.monitor.kafka.outputs import Outputs
 from dqwatch.monitor.kafka.progress import source_of
-from dqwatch.monitor.kafka.publisher import NOW, Commit, Outgoing, Publisher
-from dqwatch.monitor.kafka.topics import prepare
+from dqwatch.monitor.kafka.publisher import NOW, Commit, Compression, Outgoing, Publisher
 from dqwatch.monitor.relay import Arrivals, Relayed
 
 _FRAMING_BYTES = 100  # of a record batch with one record, and some to spare
@@ -23,11 +24,14 @@ _FRAMING_BYTES = 100  # of a record batch with one record, and some to spare
 class Outlet:
     """After any failure it is spent, and the batch is for a new one."""
 
-    def __init__(self, job: Job, instance: str, tight: bool = False) -> None:
+    def __init__(self, job: Job, instance: str, compression: Compression, first: bool) -> None:
+        """The `first` of a process makes the checks. A setting that changes later must not stop a running stream."""
         self.job, self._watch = job, job.watch
-        self.layout = prepare(job.cluster, job.topics, not job.observe_only)
+        self.layout = Outputs(job.cluster, job.topics, not job.observe_only, job.allowed_settings).prepare(first)
+        if first and not job.observe_only:
+            claim(job.cluster, job.topics, job.group, job.take_over)
         transactional_id = f"{job.group}.{instance}" if job.exactly_once else None
-        self._publisher = Publisher(job.cluster, transactional_id, self.layout.size_limit, tight)
+        self._publisher = Publisher(job.cluster, transactional_id, self.layout.size_limit, compression)
         self._leader: Leader | None = None
         self._partition = 0
         job.watch.forget()
@@ -39,7 +43,7 @@ class Outlet:
             self._leader.close()
             self._leader = None
         elif 0 in partitions and not self._leader:
-            self._leader = Leader(job.cluster, job.topics.state, job.group, job.watch.new_tracker())
+            self._leader = Leader(job)
         job.watch.metrics.follow(self._leader.tracker if self._leader else None)
 
     def pass_on(

@@ -11,11 +11,26 @@ from dqwatch.monitor.kafka.cluster import Cluster, error_of
 TRANSACTION_SECONDS = 15
 _COMMIT_ATTEMPTS = 3
 _PURGED = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
-
+_TIMES = "message.timestamp.before.max.ms and message.timestamp.after.max.ms"
+_ADVICE = {
+    KafkaError.INVALID_TIMESTAMP: f"; raise its {_TIMES}",
+    KafkaError.INVALID_RECORD: f"; its cleanup.policy may need a key, or its {_TIMES} may refuse the record's time",
+    KafkaError.MSG_SIZE_TOO_LARGE: "; raise its max.message.bytes",
+}
 
 # Topic, value, key, partition, timestamp as a message gives it, and headers
 Outgoing = tuple[str, Any, Any, Any, tuple[int, int], Any]
 NOW = 0, 0
+
+
+class Compression(NamedTuple):
+    codec: str = "lz4"
+    tight: bool = False  # as hard as any producer
+
+    def properties(self) -> dict[str, object]:
+        codec = "zstd" if self.tight and self.codec == "lz4" else self.codec
+        level = {"compression.level": 12 if codec == "zstd" else 9} if self.tight else {}
+        return {"compression.type": codec, **level}
 
 
 class Commit(NamedTuple):
@@ -25,12 +40,14 @@ class Commit(NamedTuple):
 
 
 class Publisher:
-    def __init__(self, cluster: Cluster, transactional_id: str | None, size_limit: int, tight: bool) -> None:
-        """Without a transactional id, delivery is at least once. `tight` compresses as hard as any producer."""
+    def __init__(
+        self, cluster: Cluster, transactional_id: str | None, size_limit: int, compression: Compression
+    ) -> None:
+        """Without a transactional id, delivery is at least once."""
         self._transactional = transactional_id is not None
         self._failure: KafkaError | None = None
         defaults: dict[str, Any] = {
-            **({"compression.type": "zstd", "compression.level": 12} if tight else {"compression.type": "lz4"}),
+            **compression.properties(),
             "linger.ms": 20,  # every batch ends with a flush
             "retry.backoff.ms": 10,
             "message.max.bytes": 1_000_000_000,  # the source may hold records that fit only when compressed
@@ -47,7 +64,8 @@ class Publisher:
     def _delivered(self, error: KafkaError | None, message: Message) -> None:
         """One refusal purges the rest of its transaction, and those reports may come first."""
         if error is not None and (self._failure is None or self._failure.code() in _PURGED):
-            self._failure = KafkaError(error.code(), f"cannot write to {message.topic()!r}: {error.str()}")
+            advice = _ADVICE.get(error.code(), "")
+            self._failure = KafkaError(error.code(), f"cannot write to {message.topic()!r}: {error.str()}{advice}")
 
     def send(self, messages: Iterable[Outgoing]) -> None:
         """Waits where the producer's queue is full."""

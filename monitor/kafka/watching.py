@@ -14,6 +14,7 @@ from dqwatch.monitor.kafka.cluster import error_of
 from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.outlet import Outlet
 from dqwatch.monitor.kafka.pace import Pace
+from dqwatch.monitor.kafka.publisher import Compression
 from dqwatch.monitor.kafka.session import Session
 from dqwatch.monitor.metrics import Metrics
 
@@ -31,6 +32,8 @@ _LASTING = {
     KafkaError.INVALID_SESSION_TIMEOUT,
     KafkaError.INVALID_TRANSACTION_TIMEOUT,
 }
+_UNKNOWN_CODEC = (KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT, KafkaError.UNSUPPORTED_COMPRESSION_TYPE)
+_PLAINER_CODECS = {"lz4": "gzip", "gzip": "none"}  # Event Hubs takes only gzip, and in some tiers no compression
 _log = logging.getLogger("dqwatch")
 
 
@@ -39,7 +42,7 @@ class Recovery:
 
     def __init__(self, metrics: Metrics) -> None:
         self.started = False  # a failure before the start is likely a wrong setting
-        self.tight = False
+        self.compression = Compression()
         self._metrics, self._pause, self._failed_at = metrics, 0.0, 0.0
 
     def pause_after(self, failure: Exception) -> float:
@@ -47,9 +50,12 @@ class Recovery:
         cause = str(failure)
         if isinstance(failure, KafkaException):
             code, cause = error_of(failure).code(), error_of(failure).str()
-            if code == KafkaError.MSG_SIZE_TOO_LARGE and not self.tight:
-                self.tight = True  # the record may have fitted the source only by stronger compression
-            elif code in _LASTING or not self.started:
+            if code == KafkaError.MSG_SIZE_TOO_LARGE and not self.compression.tight:
+                # The record may have fitted the source only by stronger compression.
+                self.compression = self.compression._replace(tight=True)
+            elif code in _UNKNOWN_CODEC and self.compression.codec in _PLAINER_CODECS:
+                self.compression = self.compression._replace(codec=_PLAINER_CODECS[self.compression.codec])
+            elif code in (*_LASTING, *_UNKNOWN_CODEC) or not self.started:
                 raise LastingError(f"Kafka refused: {cause}") from failure
         elif isinstance(failure, LastingError) or not self.started:
             raise failure
@@ -66,7 +72,7 @@ def keep_watching(job: Job, health: Health, stop: Event, on_start: Callable[[], 
     while not stop.wait(pause):
         health.beat()
         try:
-            session = Session(Outlet(job, instance, recovery.tight), pace, health)
+            session = Session(Outlet(job, instance, recovery.compression, not recovery.started), pace, health)
             if not recovery.started:
                 on_start()
             recovery.started = True

@@ -123,6 +123,11 @@ REFUSALS = {
     "missing config": (("check", "MODEL", "clean.jsonl", "--config", "c.toml"), "c.toml: No such file"),
     "bad property": (("run", "MODEL", "--brokers", "127.0.0.1:1", "--topic", "t", "-X", "colour=red"), '"colour"'),
     "an object as segment": (("serve", "MODEL", "--segment", "customer"), "such as 'customer.city'"),
+    "two topics": (("run", "MODEL", "--brokers", "127.0.0.1:1", "--topic", "a", "--topic", "b"), "takes one topic"),
+    "two to train on": (
+        ("train", "--out", "m", "--brokers", "127.0.0.1:1", "--topic", "a", "--topic", "b"),
+        "one topic",
+    ),
     "a loop": (("run", "MODEL", "--brokers", "127.0.0.1:1", "--topic", "t", "--repaired-topic", "t"), "of their own"),
 }
 

@@ -35,20 +35,23 @@ def jars(pom=POM):
 
 
 class Broker:
-    def __init__(self, folder, settings=(), format_options=()):
-        self.folder, self.port, controller = folder, free_port(), free_port()
+    def __init__(self, folder, settings=(), joining=None):
+        """It is its own cluster, or a second broker in that of `joining`."""
+        self.folder, self.port = folder, free_port()
+        self.controller = controller = joining.controller if joining else free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", f"{jars()}/*"]
         settings = dict(settings)
         listeners = ",".join([f"PLAINTEXT://{self.address}", *settings.pop("more.listeners", ())])
+        listeners += "" if joining else f",CONTROLLER://127.0.0.1:{controller}"
         self.properties = folder / "server.properties"
         properties = {
-            "process.roles": "broker,controller",
-            "node.id": 1,
+            "process.roles": "broker" if joining else "broker,controller",
+            "node.id": 2 if joining else 1,
             "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller}",
-            "advertised.listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller}",
+            "listeners": listeners,
+            "advertised.listeners": listeners,
             "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,"
             + ",".join(f"{name}:{name}" for name in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")),
             "log.dirs": folder / "data",
@@ -64,8 +67,10 @@ class Broker:
             **settings,
         }
         self.properties.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        formatting = ["kafka.tools.StorageTool", "format", "--standalone", "-t", CLUSTER_ID, "-c", self.properties]
-        subprocess.run([*self.java, *formatting, *format_options], check=True, stdout=subprocess.DEVNULL)
+        formatting = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", self.properties]
+        subprocess.run(
+            [*self.java, *formatting, *["--standalone"] * (not joining)], check=True, stdout=subprocess.DEVNULL
+        )
 
     def start(self):
         log = self.folder / "broker.log"

@@ -2,10 +2,21 @@
 
 import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+from types import SimpleNamespace
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from dqwatch.monitor.http_server import Health
+from dqwatch.monitor.kafka.cluster import Cluster
+from dqwatch.monitor.kafka.job import Job
+from dqwatch.monitor.kafka.topics import Topics
+from dqwatch.monitor.kafka.watching import keep_watching
+from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.watch import Watch
 from tests.helpers import COMMAND
 from tests.processes import Process, eventually
 
@@ -16,9 +27,9 @@ class Kafka:
         self.config = {"bootstrap.servers": brokers, "log_level": 0}
         self.admin = AdminClient(self.config)
 
-    def new_topic(self, partitions=1, config=None, name=None):
+    def new_topic(self, partitions=1, config=None, name=None, replicas=-1):
         name = name or f"orders-{uuid.uuid4().hex[:8]}"
-        self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result(60)
+        self.admin.create_topics([NewTopic(name, partitions, replicas, config=config or {})])[name].result(60)
         eventually(lambda: self.partitions(name) == partitions)
         return name
 
@@ -77,6 +88,22 @@ class Monitor(Process):
         super().__init__(
             folder, [*COMMAND, "run", model, "--brokers", brokers, "--topic", topic, *quick, *options], env
         )
+
+
+@contextmanager
+def watching(kafka, topic, watch, properties=(), group=None, **options):
+    """A monitor on a thread, of a `Watch` or a model. Its group has the topic's name."""
+    if not isinstance(watch, Watch):
+        watch = Watch(watch, topic, Settings(window_seconds=0.5, resolve_seconds=0.5))
+    job = Job(Cluster(kafka.brokers, dict(properties)), Topics.named_after(topic), group or topic, watch, **options)
+    stop, health = Event(), Health()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(keep_watching, job, health, stop, lambda: None)
+        try:
+            yield SimpleNamespace(watch=watch, health=health, running=running)
+        finally:
+            stop.set()
+        running.result()
 
 
 def keyed(bodies, partitions=1, first=0):

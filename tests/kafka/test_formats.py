@@ -10,14 +10,18 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
 
 from dqwatch.models import store
+from dqwatch.monitor.commands.train import from_topic
+from dqwatch.monitor.decoding import choose_codec
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.kafka.cluster import Cluster
 from dqwatch.monitor.kafka.reading import Bounds, read_range
+from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.watch import Watch
 from tests.helpers import dqwatch, encode
-from tests.kafka.client import keyed
+from tests.kafka.client import keyed, watching
 from tests.processes import eventually
 from tests.registry import Registry
-from tests.serialisers import FORMATS, avro_order, bare_avro, serialiser, typed
+from tests.serialisers import FORMATS, avro_order, bare_avro, header_serialiser, serialiser, typed
 from tests.stream.test_debezium import event
 
 
@@ -41,6 +45,21 @@ def test_train_and_run_read_each_format(kafka, start_monitor, good_orders, model
         start_monitor(kafka, topic, *options)
         out = [message.value() for message in kafka.reader(f"{topic}.repaired").wait_for(402)]
         assert out == [*map(write, good_orders[:400]), None, write(good_orders[400])]
+
+
+@pytest.mark.parametrize("kind", ["avro", "protobuf"])
+def test_a_schema_id_in_a_header_is_read_and_stays_there(kafka, model, good_orders, kind):
+    with Registry() as registry:
+        write, topic = header_serialiser(kind, registry.url), kafka.new_topic()
+        true = [*map(write, good_orders[:2])]
+        kafka.send(topic, [true[0], write(in_cents(good_orders[1])), true[0] | {"value": None}])
+        codec = choose_codec(registry.url, {}, None, topic)
+        with watching(kafka, topic, Watch(model, topic, Settings(), codec)):
+            out = kafka.reader(f"{topic}.repaired").wait_for(3)
+        assert [m.value() for m in out] == [true[0]["value"], true[1]["value"], None]
+        assert [m.headers()[:1] for m in out] == [true[0]["headers"]] * 3
+        (batch,) = from_topic(kafka.brokers, {}, topic, codec, None, None, None)
+        assert (batch.table.column_names, batch.unreadable) == (model.names, {})
 
 
 def test_records_wait_while_the_registry_is_down(kafka, start_monitor, good_orders):

@@ -1,33 +1,13 @@
 """Slow scoring and slow output, with the monitor on a thread so that either can be made slow."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from threading import Event
 
-from dqwatch.monitor.http_server import Health
-from dqwatch.monitor.kafka.cluster import Cluster
-from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.pace import Pace
 from dqwatch.monitor.kafka.publisher import Publisher
-from dqwatch.monitor.kafka.topics import Topics
-from dqwatch.monitor.kafka.watching import keep_watching
 from dqwatch.monitor.settings import Settings
 from dqwatch.monitor.watch import Watch
 from tests.helpers import encode
-from tests.kafka.client import keyed
-
-
-@contextmanager
-def watching(kafka, topic, watch, properties):
-    job, stop = Job(Cluster(kafka.brokers, properties), Topics.named_after(topic), topic, watch), Event()
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(keep_watching, job, Health(), stop, lambda: None)
-        try:
-            yield
-        finally:
-            stop.set()
-        running.result()
+from tests.kafka.client import keyed, watching
 
 
 def test_slow_scoring_keeps_its_place_in_the_group(kafka, model, good_orders):

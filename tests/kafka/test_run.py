@@ -169,7 +169,7 @@ def test_a_record_that_the_output_refuses_stops_the_run_and_is_not_skipped(kafka
     topic = kafka.new_topic()
     kafka.new_topic(config={"cleanup.policy": "compact"}, name=f"{topic}.repaired")
     kafka.send(topic, [encode(good_orders[0])])  # no key, which a compacted topic needs
-    refused = start_monitor(kafka, topic)
+    refused = start_monitor(kafka, topic, "--allow-setting", "cleanup.policy")
     assert refused.process.wait(90) == 3
     assert f"cannot write to '{topic}.repaired'" in refused.log.read_text()
 

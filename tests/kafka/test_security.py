@@ -2,18 +2,21 @@
 
 import json
 import ssl
+import time
+from types import SimpleNamespace
 
 import pytest
 import trustme
+from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 from cryptography.hazmat.primitives import serialization as pem
 
 from dqwatch.monitor.demo.orders import in_cents
 from tests.helpers import assert_refused, dqwatch, encode
 from tests.kafka.broker import Broker
-from tests.kafka.client import Kafka
+from tests.kafka.client import Kafka, watching
 from tests.processes import free_port
-from tests.registry import Registry
+from tests.registry import Registry, unsigned_token
 from tests.serialisers import serialiser
 
 PASSWORD = "correct-horse"
@@ -98,6 +101,17 @@ def test_each_login_works_and_no_secret_or_value_is_told(secured, keys, start_mo
         assert monitor.stop() == 0
     told += monitor.log.read_text()
     assert not [text for text in (PASSWORD, "client-secret", tokens.token, "private", "ord-") if text in told]
+
+
+def test_iam_logs_in_with_the_signers_token(secured, keys, model, good_orders, monkeypatch):
+    """The broker takes an unsigned token, in place of the signed request that MSK would check with AWS."""
+    (kafka, addresses), expiry = secured, 1000 * (time.time() + 900)
+    monkeypatch.setattr(MSKAuthTokenProvider, "generate_auth_token", lambda region: (unsigned_token(), expiry))
+    monkeypatch.setenv("AWS_REGION", "eu-north-1")
+    topic, properties = kafka.new_topic(), {"sasl.mechanism": "AWS_MSK_IAM", "ssl.ca.location": str(keys / "ca.pem")}
+    kafka.send(topic, [encode(good_orders[0])])
+    with watching(SimpleNamespace(brokers=addresses["SASL_SSL"]), topic, model, properties):
+        assert len(kafka.reader(f"{topic}.repaired").wait_for(1)) == 1
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from dqwatch.models import store, training
+from dqwatch.models import placement, store, training
 from dqwatch.models.calendar import date_part
 from dqwatch.models.frame import Frame
 from dqwatch.models.relations import Lookup
@@ -50,6 +50,25 @@ def test_the_work_that_every_row_costs_never_waits_for_the_device(model_path):
     assert model.method.scorer.screen
     unclear, _, _ = model.method.scorer.first_look(frame_on(model, "meta"))
     assert (unclear.device.type, *unclear.shape) == ("meta", 5000)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_auto_leaves_a_card_that_is_found_but_runs_no_kernel(model_path, monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert placement.load_model(model_path, "auto").method.device.type == "cpu"
+    assert "the GPU cannot run PyTorch" in caplog.text
+
+
+@pytest.mark.parametrize(("fault", "logged"), [(None, ""), ("fails", "fails on a trial"), ("differs", "differ from")])
+def test_auto_tries_a_batch_against_the_cpu(model_path, monkeypatch, caplog, fault, logged):
+    """A second copy on the CPU stands for the card. The meta device fails at its first download."""
+    load, card = store.load, torch.device("meta")
+    on_card = load(model_path, card) if fault == "fails" else load(model_path)
+    if fault == "differs":
+        on_card.method.scorer.dquag.measure.weight.data.neg_()
+    monkeypatch.setattr(placement, "choose_device", lambda name: card)
+    monkeypatch.setattr(store, "load", lambda path, device=None: on_card if device else load(path))
+    assert (placement.load_model(model_path, "auto") is on_card, logged in caplog.text) == (fault is None, True)
 
 
 def test_the_screen_clears_most_rows_and_hides_almost_nothing(model, model_path):

@@ -248,7 +248,8 @@ groups:
         to: 0
       model:
         refId: A
-        expr: 0 * (max by (job) (up{job=~"dqwatch.*"}) == 0 or absent(up{job=~"dqwatch.*"})) + 1
+        expr: 0 * ((count by (job) (last_over_time(up{job=~"dqwatch.*"}[1d])) unless on (job) (up == 1)) or absent_over_time(up{job=~"dqwatch.*"}[1d]))
+          + 1
         instant: true
     - refId: B
       datasourceUid: __expr__

@@ -1,0 +1,42 @@
+"""Load a model onto the device that is asked for. `auto` takes a GPU only if that judges a batch as the CPU does."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from dqwatch.models import store
+from dqwatch.models.devices import choose_device
+from dqwatch.models.model import Model
+
+_TRIAL_ROWS = 500
+_MOST_DISAGREEMENT = 0.05  # of the findings: another order of sums moves a few cells across the threshold
+_log = logging.getLogger("dqwatch")
+
+
+def load_model(path: Path, device_name: str) -> Model:
+    device = choose_device(device_name)
+    if device_name != "auto" or device.type == "cpu":
+        return store.load(path, device)
+    on_cpu = store.load(path)
+    try:
+        on_gpu, trial = store.load(path, device), _trial_batch(on_cpu)
+        ours, theirs = ({(f.row, f.column) for f in model.check(trial).findings} for model in (on_cpu, on_gpu))
+    except Exception as error:  # a driver or a kernel may fail in any way
+        _log.warning("scoring on the CPU, as the GPU fails on a trial batch: %.200s", error)
+        return on_cpu
+    if len(ours ^ theirs) > _MOST_DISAGREEMENT * len(ours):
+        _log.warning("scoring on the CPU, as the GPU's findings on a trial batch differ from it")
+        return on_cpu
+    return on_gpu
+
+
+def _trial_batch(model: Model) -> pa.Table:
+    """Each column's own values, combined at random, so that every network has work."""
+    rng, cells = np.random.default_rng(0), {}
+    for column, spread in zip(model.columns, model.spreads):
+        usual = pa.array(column.values or [round(edge, column.decimals) for edge in spread.edges])
+        if len(usual):
+            cells[column.name] = usual.take(rng.integers(len(usual), size=_TRIAL_ROWS))
+    return pa.table(cells)
