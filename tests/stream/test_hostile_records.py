@@ -1,6 +1,7 @@
 """No single record stops a stream, exhausts it, leaks into its events, or passes for clean."""
 
 import json
+import time
 import tracemalloc
 
 import msgspec
@@ -21,10 +22,14 @@ from tests.helpers import LIKELY, encode, relay, train
 from tests.stream.test_incidents import events_of
 
 
-def peak_megabytes(work):
+def capped(work, megabytes):
+    """The cap on time is far above the need: it catches work that runs away, and measures no speed."""
     tracemalloc.start()
     try:
-        return work(), tracemalloc.get_traced_memory()[1] / 2**20
+        began, result = time.process_time(), work()
+        assert tracemalloc.get_traced_memory()[1] < megabytes * 2**20
+        assert time.process_time() - began < 60
+        return result
     finally:
         tracemalloc.stop()
 
@@ -34,7 +39,7 @@ def peak_megabytes(work):
 @pytest.mark.parametrize("field", ["total", "order_id", "customer", "unknown"])
 def test_depth_is_limited_wherever_it_is(model, good_orders, depth, marks, field):
     deep = encode(good_orders[0] | {field: "?"}).replace(b'"?"', marks[0] * depth + b"1" + marks[1] * depth)
-    relayed = relay(model, [encode(good_orders[1]), deep, encode(in_cents(good_orders[2]))])
+    relayed = capped(lambda: relay(model, [encode(good_orders[1]), deep, encode(in_cents(good_orders[2]))]), 30)
     assert relayed.verdicts.batch.unreadable == {1: "too_deep"}
     assert relayed.rewrites[2].value == encode(good_orders[2])
 
@@ -45,11 +50,10 @@ def test_many_shallow_containers_and_brackets_in_text_are_no_depth(model, good_o
 
 def test_a_long_key_over_many_children_takes_memory_in_proportion(model, good_orders):
     wide = {"k" * 250_000: dict.fromkeys(map(str, range(25_000)), 1)}
-    relayed, peak = peak_megabytes(lambda: relay(model, [encode(wide | in_cents(good_orders[0]))]))
-    assert (relayed.rewrites[0].value == encode(wide | good_orders[0]), peak < 30) == (True, True)
+    relayed = capped(lambda: relay(model, [encode(wide | in_cents(good_orders[0]))]), 30)
+    assert relayed.rewrites[0].value == encode(wide | good_orders[0])
     bodies = [encode(wide), encode({"a": wide.popitem()[1]})]
-    batch, peak = peak_megabytes(lambda: read_all_fields(bodies))
-    assert (batch.unreadable, peak < 30) == ({0: "too_wide", 1: "too_wide"}, True)
+    assert capped(lambda: read_all_fields(bodies), 30).unreadable == {0: "too_wide", 1: "too_wide"}
 
 
 def test_a_record_that_is_wrong_all_over_gets_few_findings_and_no_repair():
@@ -58,10 +62,10 @@ def test_a_record_that_is_wrong_all_over_gets_few_findings_and_no_repair():
 
     rng = np.random.default_rng(0)
     model = train(table(250))
-    report, peak = peak_megabytes(lambda: model.check(table(200, 100), LIKELY))
+    report = capped(lambda: model.check(table(200, 100), LIKELY), 40)
     assert len(report.findings) == 200 * MOST_FINDINGS
     assert report.findings[MOST_FINDINGS - 1].explanation.endswith("more cells of this record are flagged too")
-    assert (any(finding.suggested for finding in report.findings), peak < 40) == (False, True)
+    assert not any(finding.suggested for finding in report.findings)
 
 
 @pytest.mark.parametrize(
