@@ -62,6 +62,8 @@ def _garbled(column: Column, text: str, solved: float) -> Diagnosis:
         return Diagnosis(Reason.WRONG_TYPE, verbatim=True)
     if (factor := math.prod(filter(None, factors))) != 1:  # which ton, or whose gallon, only a relation can tell
         converted = round(number * factor, column.decimals)
+        if number and not converted:  # too little for the column's decimals, which is not the same as nothing
+            return Diagnosis(Reason.WRONG_TYPE, verbatim=True)
         return Diagnosis.of_cause(Reason.SCALE, converted, sure=converted == solved)
     if abs(number - solved) > column.step / 2:
         return Diagnosis(Reason.WRONG_TYPE, verbatim=True)

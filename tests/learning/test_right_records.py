@@ -163,6 +163,7 @@ def test_no_number_is_a_multiple_of_zero(payments):
 UNITS = {  # the suggestion, and the modes that write it
     "5 kg": ("5", {"likely", "all"}),
     "5 lb": ("2.3", {"all"}),
+    "5 mg": (None, set()),
     "5 km": (None, set()),
     "5 or more": (None, set()),
     "5,5": ("5.5", {"safe", "likely", "all"}),
