@@ -53,7 +53,7 @@ class Tracker:
         self.test, self.state = RatioTest(usual), State()
         self.model, self.silence_seconds = "", 0.0
         self.segment: str | None = None
-        self._listening_since: float | None = None
+        self._listening_since = 0.0
 
     @classmethod
     def of(
@@ -72,6 +72,10 @@ class Tracker:
     @property
     def open(self) -> list[Incident]:
         return self.state.open
+
+    def listen(self, now: float) -> None:
+        """The time before the first call is neither calm nor silence, as nobody may have been reading."""
+        self._listening_since = self._listening_since or now
 
     def observe(self, window: Window) -> list[Event]:
         return self.fire(window) + self.resolve(window.closed_at)
@@ -113,7 +117,7 @@ class Tracker:
     def tick(self, now: float) -> list[Event]:
         """What the passing of time alone brings."""
         state, limit = self.state, self.silence_seconds
-        self._listening_since = self._listening_since or now
+        self.listen(now)
         settled = now - self._listening_since >= min(limit, _SETTLING_SECONDS)
         if not (limit and settled and state.heard_at and now - state.heard_at >= limit) or state.silences:
             return self.resolve(now)
@@ -131,6 +135,8 @@ class Tracker:
         return [self._event(incident, "firing", incident.error_ratio, incident.started_at)]
 
     def resolve(self, now: float) -> list[Event]:
+        if now - self._listening_since < self.hold_seconds:
+            return []
         state, events = self.state, []
         for known in (state.errors, state.changes, state.drifts, state.gaps):
             for incident in [incident for incident in known if now - incident.last_seen_at >= self.hold_seconds]:

@@ -88,6 +88,7 @@ class Leader:
             self._claims.require_no_other()
         tracker, events = self.tracker, []
         tracker.use(model)
+        tracker.listen(now)
         tracker.state.forget(self._resolved)  # another group may have resolved them while this one was away
         self._resolved.clear()
         for offset, entry in self._unread:

@@ -84,6 +84,15 @@ def test_a_fault_that_comes_and_goes_within_the_hold_is_one_incident():
     assert [event.incident for event in tracker.resolve(25)] == [events[0].incident]
 
 
+def test_time_in_which_nobody_was_reading_is_not_part_of_the_hold():
+    tracker = Tracker("t", STEADY, {}, hold_seconds=5)
+    tracker.listen(112)
+    # The first window was written before a crash, and the others by the instance that took over.
+    windows = [(300, 100), (0, 112), (0, 113), (300, 114), (0, 115), (0, 116), (0, 119)]
+    statuses = [[event.status for event in tracker.observe(window(1000, *one))] for one in windows]
+    assert statuses == [["firing"], [], [], [], [], [], ["resolved"]]
+
+
 def events_of(model, bodies):
     """Through the whole core, with the state stored and loaded after every window."""
     windows, tracker, events = Windows(model, 500), Tracker.of(model, "orders"), []
