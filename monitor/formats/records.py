@@ -90,7 +90,8 @@ class RecordReader:
                     batch.passed.add(at)
                 else:
                     cells += self._irregular(record, at - len(batch.passed), batch)
-                    batch.envelopes[at - len(batch.passed)] = envelope
+                    if envelope.root or envelope.encodings or envelope.moved:
+                        batch.envelopes[at - len(batch.passed)] = envelope
             except Unreadable as error:
                 batch.unreadable[at - len(batch.passed)] = error.cause
         self._tabulate(cells, batch)
