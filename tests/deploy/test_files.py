@@ -85,7 +85,7 @@ def test_the_compose_file_is_valid_and_its_mounts_exist():
     mounts = [mount.split(":")[0] for service in services.values() for mount in service.get("volumes", ())]
     assert all((DEPLOY / mount).exists() for mount in mounts if mount.startswith("."))
     assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", ()))
-    assert parsed(services["dqwatch"]["command"])["topic"] == ("orders",)
+    assert list(parsed(services["dqwatch"]["command"])["topic"]) == ["orders"]
 
 
 def test_what_the_dockerfile_copies_builds_the_package(tmp_path):
