@@ -56,13 +56,13 @@ class Bench(ExitStack):
 
     @cached_property
     def broker(self):
-        from tests.kafka.broker import Broker
+        from tests.kafka.harness.broker import Broker
 
         return self.enter_context(Broker(Path(self.enter_context(TemporaryDirectory()))))
 
     @cached_property
     def kafka(self):
-        from tests.kafka.client import Kafka
+        from tests.kafka.harness.client import Kafka
 
         return Kafka(self.broker.address)
 

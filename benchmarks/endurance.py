@@ -9,8 +9,8 @@ from benchmarks.records import as_json, deliveries
 from benchmarks.streams import PARTITIONS, new_topic, written
 from dqwatch.models import store
 from tests.helpers import encode, some_orders, table_of
-from tests.kafka.client import keyed
-from tests.kafka.fault_run import KINDS, FaultRun
+from tests.kafka.harness.client import keyed
+from tests.kafka.harness.fault_run import KINDS, FaultRun
 from tests.processes import eventually
 
 

@@ -8,7 +8,7 @@ import torch
 from benchmarks.bench import Figure
 from benchmarks.records import deliveries
 from dqwatch.models import store, training
-from dqwatch.models.roles import profile_columns
+from dqwatch.models.profiling.roles import profile_columns
 
 
 def gpu(bench):

@@ -19,7 +19,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from benchmarks.bench import Figure
 from benchmarks.records import as_json, avro_schema, deliveries
 from tests.helpers import ROOT
-from tests.kafka.client import keyed
+from tests.kafka.harness.client import keyed
 from tests.processes import eventually
 from tests.registry import Registry
 from tests.serialisers import bare_avro

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from dqwatch.models import store
-from dqwatch.models.columns import Column, Role
+from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.errors import InputError
 from dqwatch.models.model import Model
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.cells import as_texts
-from dqwatch.models.columns import Role, State
-from dqwatch.models.findings import RepairMode, RepairPolicy
+from dqwatch.models.data.cells import as_texts
+from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.model import Model
 from dqwatch.models.spoilers import KNOWN_KINDS, MEASURED, OTHER_KINDS, SPOILERS, SWAP, Cell
 

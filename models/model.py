@@ -8,12 +8,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.columns import Column, State
-from dqwatch.models.describing import describe_unkept_values
-from dqwatch.models.drift import Spread, bucket_frame
-from dqwatch.models.findings import SAFE_REPAIRS, Finding, RepairPolicy
-from dqwatch.models.frame import Framer
-from dqwatch.models.method import Method
+from dqwatch.models.data.columns import Column, State
+from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.frame import Framer
+from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairPolicy
+from dqwatch.models.methods.base import Method
+from dqwatch.models.methods.description import describe_unkept_values
+from dqwatch.models.profiling.histograms import Spread, bucket_frame
 from dqwatch.models.recipe import Recipe
 
 

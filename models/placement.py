@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models import store
-from dqwatch.models.devices import choose_device
 from dqwatch.models.model import Model
+from dqwatch.models.nn.devices import choose_device
 
 _TRIAL_ROWS = 500
 _MOST_DISAGREEMENT = 0.05  # of the findings: another order of sums moves a few cells across the threshold

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqwatch.models.cells import text_of
-from dqwatch.models.columns import Column, Role
+from dqwatch.models.data.cells import text_of
+from dqwatch.models.data.columns import Column, Role
 
 MEASURED = (Role.NUMBER, Role.CATEGORY, Role.TIME)
 _TEXTS = (Role.CATEGORY, Role.IDENTIFIER, Role.TEXT)

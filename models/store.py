@@ -11,17 +11,17 @@ import safetensors.numpy
 import torch
 
 from dqwatch.models.atomic import replacing
-from dqwatch.models.columns import Column
-from dqwatch.models.drift import Spread
+from dqwatch.models.data.columns import Column
+from dqwatch.models.data.frame import Framer
 from dqwatch.models.errors import InputError
-from dqwatch.models.frame import Framer
-from dqwatch.models.judge import Judge, JudgeSettings
-from dqwatch.models.method import Method
+from dqwatch.models.methods.base import Method
+from dqwatch.models.methods.hybrid import Judge, JudgeSettings
+from dqwatch.models.methods.published.cdc import PublishedCDC, PublishedCDCSettings
+from dqwatch.models.methods.published.dquag import PublishedDQuaG, PublishedDQuaGSettings
 from dqwatch.models.model import Model, Provenance, Usual
-from dqwatch.models.networks import Arrays
-from dqwatch.models.published.cdc import PublishedCDC, PublishedCDCSettings
-from dqwatch.models.published.dquag import PublishedDQuaG, PublishedDQuaGSettings
-from dqwatch.models.witnesses import Witness, can_witness
+from dqwatch.models.nn.weights import Arrays
+from dqwatch.models.profiling.histograms import Spread
+from dqwatch.models.repair.witnesses import Witness, can_witness
 
 FORMAT = 2
 _ID_LENGTH = 12

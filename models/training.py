@@ -8,18 +8,19 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from dqwatch.models import splitting, store
-from dqwatch.models.columns import Column, Role
-from dqwatch.models.drift import learn_spreads
+from dqwatch.models import store
+from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.frame import Framer
+from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.errors import InputError
-from dqwatch.models.findings import RepairMode
-from dqwatch.models.frame import Framer
-from dqwatch.models.judge_training import learn_judge
-from dqwatch.models.method import Material, Method
+from dqwatch.models.features.nodes import choose_nodes
+from dqwatch.models.fit import splitting
+from dqwatch.models.methods.base import Material, Method
+from dqwatch.models.methods.hybrid_training import learn_judge
+from dqwatch.models.methods.published.cdc import PublishedCDC
+from dqwatch.models.methods.published.dquag import FLAGGED_SHARE, PublishedDQuaG
 from dqwatch.models.model import Model, Provenance, Usual
-from dqwatch.models.nodes import choose_nodes
-from dqwatch.models.published.cdc import PublishedCDC
-from dqwatch.models.published.dquag import FLAGGED_SHARE, PublishedDQuaG
+from dqwatch.models.profiling.histograms import learn_spreads
 from dqwatch.models.recipe import MethodName, Recipe
 
 _CPU = torch.device("cpu")

@@ -11,18 +11,19 @@ import pandas as pd
 import pyarrow as pa
 
 from dqwatch.models import accepting, model, store, training
-from dqwatch.models.columns import Role
-from dqwatch.models.devices import choose_device
+from dqwatch.models.data.columns import Role
+from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
-from dqwatch.models.findings import Finding, RepairMode, RepairPolicy
+from dqwatch.models.nn.devices import choose_device
 from dqwatch.models.placement import load_model
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import MethodName, Recipe
-from dqwatch.models.roles import profile_columns
-from dqwatch.monitor.formats import frames, tables
+from dqwatch.monitor.core.verdicts import Status, judge
+from dqwatch.monitor.formats import dataframes, tables
 from dqwatch.monitor.formats.batch import Batch, check_names
-from dqwatch.monitor.sampling import gather
-from dqwatch.monitor.summary import Summary
-from dqwatch.monitor.verdicts import Status, judge
+from dqwatch.monitor.offline.sampling import gather
+from dqwatch.monitor.offline.summary import Summary
 
 Table = TypeVar("Table", pd.DataFrame, pa.Table)
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -80,7 +81,7 @@ class Model:
             statuses[row] = verdicts.status(row).value
         found, rest = tables.findings_table(findings, self.id), (summary.error_ratio, summary.incidents, self.id)
         if isinstance(data, pd.DataFrame):
-            return Result(statuses, found.to_pandas(), frames.edited_frame(data, edits, findings, columns), *rest)
+            return Result(statuses, found.to_pandas(), dataframes.edited_frame(data, edits, findings, columns), *rest)
         return Result(statuses, found, tables.edited(table, edits), *rest)
 
 
@@ -116,4 +117,4 @@ def _choice(name: str, given: str, choices: type[Choice]) -> Choice:
 def _arrow(data: object) -> pa.Table:
     if not isinstance(data, pd.DataFrame | pa.Table):
         raise InputError(f"the data must be a pandas DataFrame or an Arrow Table, not {type(data).__name__}")
-    return frames.table_of(data) if isinstance(data, pd.DataFrame) else data
+    return dataframes.table_of(data) if isinstance(data, pd.DataFrame) else data

@@ -14,16 +14,16 @@ from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaException, Message
 from mode import CrashingSupervisor
 
 from dqwatch.models.errors import InputError, OutsideError
-from dqwatch.monitor.decoding import choose_codec
-from dqwatch.monitor.http_server import Health, serving, status_routes
-from dqwatch.monitor.kafka.cluster import Cluster
+from dqwatch.monitor.formats.selection import choose_codec
+from dqwatch.monitor.kafka.client.cluster import Cluster
 from dqwatch.monitor.kafka.job import Job
-from dqwatch.monitor.kafka.outlet import Outlet
+from dqwatch.monitor.kafka.sink import Outlet
+from dqwatch.monitor.kafka.supervisor import Recovery
 from dqwatch.monitor.kafka.topics import Topics
-from dqwatch.monitor.kafka.watching import Recovery
-from dqwatch.monitor.model_file import ModelFile
+from dqwatch.monitor.runtime.http_server import Health, serving, status_routes
+from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.reload import ModelFile
 from dqwatch.monitor.settings import Settings
-from dqwatch.monitor.watch import Watch
 
 _MOST_RECORDS, _HOLD_SECONDS, _TICK_SECONDS = 4096, 0.05, 0.1
 _DEFAULTS = Settings()

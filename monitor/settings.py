@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dqwatch.models.findings import SAFE_REPAIRS, RepairPolicy
+from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairPolicy
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ import torch
 from hypothesis import settings
 
 from dqwatch.models import store, training
-from dqwatch.models.roles import profile_columns
+from dqwatch.models.profiling.roles import profile_columns
 from tests.helpers import some_orders, table_of
 from tests.processes import Process
 

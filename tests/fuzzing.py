@@ -14,20 +14,20 @@ from pathlib import Path
 from random import Random
 
 from dqwatch.models import store
-from dqwatch.models.cells import text_of
+from dqwatch.models.data.cells import text_of
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
-from dqwatch.models.findings import RepairMode, RepairPolicy
-from dqwatch.monitor.decoding import choose_codec
+from dqwatch.monitor.core.verdicts import judge
 from dqwatch.monitor.demo.orders import in_cents, mistyped
-from dqwatch.monitor.files.base import TextOptions
-from dqwatch.monitor.files.opening import open_data
-from dqwatch.monitor.formats.avro import AvroCodec
+from dqwatch.monitor.formats.avro.codec import AvroCodec
 from dqwatch.monitor.formats.batch import Cause
-from dqwatch.monitor.formats.envelopes import unwrap
-from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.formats.envelopes.unwrapping import unwrap
+from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.paths import Paths, flatten
 from dqwatch.monitor.formats.records import read_all_fields
-from dqwatch.monitor.verdicts import judge
+from dqwatch.monitor.formats.selection import choose_codec
+from dqwatch.monitor.offline.files.base import TextOptions
+from dqwatch.monitor.offline.files.opening import open_data
 from tests.connect import change_event, cloud_event, with_schema
 from tests.helpers import encode, relay, some_orders, table_of, times_swapped, train
 from tests.registry import Registry

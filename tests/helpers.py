@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from dqwatch.models import training
-from dqwatch.models.findings import SAFE_REPAIRS, RepairMode, RepairPolicy
+from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairMode, RepairPolicy
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import Recipe
-from dqwatch.models.roles import profile_columns
+from dqwatch.monitor.core.router import Arrivals, Relay
 from dqwatch.monitor.demo.orders import orders
-from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import read_all_fields
-from dqwatch.monitor.relay import Arrivals, Relay
 from dqwatch.monitor.settings import Settings
 
 ROOT = Path(__file__).parent.parent

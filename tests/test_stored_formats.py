@@ -8,11 +8,11 @@ import pytest
 
 from dqwatch.models import store
 from dqwatch.models.accepting import accept
-from dqwatch.models.findings import SAFE_REPAIRS
+from dqwatch.models.data.repairs import SAFE_REPAIRS
 from dqwatch.models.model import Usual
+from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents.tracker import Tracker
-from dqwatch.monitor.kafka.ledger import decode_entry
-from dqwatch.monitor.windows import Window
+from dqwatch.monitor.kafka.state_store import decode_entry
 from tests.helpers import LIKELY
 
 STORED = Path(__file__).with_name("stored")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dqwatch.models.columns import Role
+from dqwatch.models.data.columns import Role
 from dqwatch.models.errors import InputError
 from dqwatch.models.recipe import GraphLayers, MethodName, Recipe
 from dqwatch.monitor.cli.options import (
@@ -46,7 +46,7 @@ def _records(context: typer.Context, out: Path, latest: int | None = None) -> It
     if given["data"] is None and not (given["brokers"] and topic):
         raise InputError("give a data file, or --brokers and --topic")
     from dqwatch.monitor.commands.train import from_file, from_topic
-    from dqwatch.monitor.files.base import TextOptions, require_distinct
+    from dqwatch.monitor.offline.files.base import TextOptions, require_distinct
 
     if given["data"] is not None:
         require_distinct([Path(given["data"])], [out])
@@ -107,9 +107,9 @@ def train(
 
 def inspect(model: ModelArgument, config: ConfigOption = None) -> None:
     """Show a model's columns, relations and calibration."""
-    from dqwatch.monitor.commands import life
+    from dqwatch.monitor.commands import lifecycle
 
-    life.inspect(model)
+    lifecycle.inspect(model)
 
 
 def accept(
@@ -124,9 +124,9 @@ def accept(
         if not (column and text):
             raise InputError("--value takes COLUMN=VALUE")
         values.setdefault(column, []).append(text)
-    from dqwatch.monitor.commands import life
+    from dqwatch.monitor.commands import lifecycle
 
-    life.accept(model, values, out or model)
+    lifecycle.accept(model, values, out or model)
 
 
 def refresh(
@@ -152,6 +152,6 @@ def refresh(
 ) -> None:
     """Train a model again on recent records, with its roles and settings."""
     batches = _records(context, out or model, _RECENT_RECORDS)
-    from dqwatch.monitor.commands import life
+    from dqwatch.monitor.commands import lifecycle
 
-    life.refresh(model, batches, out or model, include_incidents, device)
+    lifecycle.refresh(model, batches, out or model, include_incidents, device)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
-from dqwatch.models.findings import RepairMode, RepairPolicy
 
 if TYPE_CHECKING:
     from dqwatch.monitor.formats.codec import Codec
@@ -87,7 +87,7 @@ def topic_of(context: typer.Context) -> str | None:
 
 
 def codec_of(context: typer.Context) -> "Codec":
-    from dqwatch.monitor.decoding import choose_codec
+    from dqwatch.monitor.formats.selection import choose_codec
 
     schema = context.params["avro_schema"]
     registry = context.params["registry"], properties(context, "registry_property")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
-from dqwatch.models.findings import RepairMode, RepairPolicy
 from dqwatch.monitor.cli.options import (
     AvroSchemaOption,
     ColumnRepairOption,
@@ -33,7 +33,7 @@ from dqwatch.monitor.kafka.topics import Topics
 from dqwatch.monitor.settings import Settings
 
 if TYPE_CHECKING:
-    from dqwatch.monitor.kafka.cluster import Cluster
+    from dqwatch.monitor.kafka.client.cluster import Cluster
 
 WindowSecondsOption = Annotated[float, option("window-seconds", "The longest that a window stays open.", min=0.1)]
 ResolveSecondsOption = Annotated[float, option("resolve-seconds", "The least calm before an incident resolves.", min=0)]
@@ -64,7 +64,7 @@ def _destination(context: typer.Context) -> tuple["Cluster", Topics, str]:
     given, source = context.params, topic_of(context) or ""
     names = {kind: given[f"{kind}_topic"] for kind in ("repaired", "quarantine", "alerts", "state")}
     topics, kafka = Topics.named_after(source, **names), properties(context, "kafka")
-    from dqwatch.monitor.kafka.cluster import Cluster
+    from dqwatch.monitor.kafka.client.cluster import Cluster
 
     return Cluster(given["brokers"], kafka), topics, given["group"] or f"dqwatch.{source}"
 

@@ -8,19 +8,19 @@ from pathlib import Path
 import msgspec
 
 from dqwatch.models.atomic import replacing
+from dqwatch.models.data.repairs import RepairPolicy
 from dqwatch.models.errors import InputError
-from dqwatch.models.findings import RepairPolicy
 from dqwatch.models.model import Model
 from dqwatch.monitor.commands.loading import load_model
 from dqwatch.monitor.commands.terminal import console, say, table_of
-from dqwatch.monitor.files.base import DataFile, TextOptions, is_compressed, require_distinct
-from dqwatch.monitor.files.findings_file import findings_writer
-from dqwatch.monitor.files.json_lines import json_lines_writer
-from dqwatch.monitor.files.opening import format_of, open_data
+from dqwatch.monitor.core.verdicts import Status, judge
 from dqwatch.monitor.formats.batch import listed
 from dqwatch.monitor.incidents.events import Event, timestamp
-from dqwatch.monitor.summary import Summary
-from dqwatch.monitor.verdicts import Status, judge
+from dqwatch.monitor.offline.files.base import DataFile, TextOptions, is_compressed, require_distinct
+from dqwatch.monitor.offline.files.findings_file import findings_writer
+from dqwatch.monitor.offline.files.json_lines import json_lines_writer
+from dqwatch.monitor.offline.files.opening import format_of, open_data
+from dqwatch.monitor.offline.summary import Summary
 
 _SHOWN = 10
 
@@ -83,7 +83,7 @@ def _check(model: Model, data: DataFile, outputs: Outputs, window_size: int, rep
         if data.extra_columns:
             summary.notes.append(f"columns that the model does not know were not checked: {listed(data.extra_columns)}")
         if report:
-            from dqwatch.monitor.report.page import render
+            from dqwatch.monitor.offline.report.page import render
 
             report.write_text(render(summary, data.path.name), "utf-8")
     return summary

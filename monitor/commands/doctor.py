@@ -14,16 +14,16 @@ from dqwatch.models.errors import InputError, LastingError, OutsideError
 from dqwatch.models.model import Model
 from dqwatch.monitor.commands.loading import load_model
 from dqwatch.monitor.commands.terminal import say
+from dqwatch.monitor.core.router import Relay
 from dqwatch.monitor.formats.batch import CAUSES
 from dqwatch.monitor.formats.codec import Codec
-from dqwatch.monitor.formats.framing import FramedCodec
+from dqwatch.monitor.formats.wire_format import FramedCodec
 from dqwatch.monitor.incidents.ratio_test import RatioTest
-from dqwatch.monitor.kafka.claims import read_claims
-from dqwatch.monitor.kafka.cluster import REQUEST_SECONDS, Cluster, error_of
-from dqwatch.monitor.kafka.outputs import Outputs
-from dqwatch.monitor.kafka.reading import Bounds, read_range
+from dqwatch.monitor.kafka.client.cluster import REQUEST_SECONDS, Cluster, error_of
+from dqwatch.monitor.kafka.client.ranges import Bounds, read_range
+from dqwatch.monitor.kafka.outputs.claims import read_claims
+from dqwatch.monitor.kafka.outputs.provisioning import Outputs
 from dqwatch.monitor.kafka.topics import Topics
-from dqwatch.monitor.relay import Relay
 from dqwatch.monitor.settings import Settings
 
 _SAMPLED_OFFSETS = 500

@@ -12,21 +12,21 @@ from rich.progress import track
 
 from dqwatch.models import evaluation
 from dqwatch.models.atomic import replacing
+from dqwatch.models.data.repairs import SAFE_REPAIRS
 from dqwatch.models.errors import InputError
 from dqwatch.models.evaluation import Trial, grids, misrepairs
-from dqwatch.models.explain import quoted
-from dqwatch.models.findings import SAFE_REPAIRS
+from dqwatch.models.repair.explanation import quoted
 from dqwatch.monitor.commands.loading import load_model
 from dqwatch.monitor.commands.terminal import console, say, table_of
-from dqwatch.monitor.files.base import DataFile, TextOptions, require_distinct
-from dqwatch.monitor.files.json_lines import json_lines_writer
-from dqwatch.monitor.files.opening import open_data
+from dqwatch.monitor.core.verdicts import Status, judge
 from dqwatch.monitor.formats.batch import Batch
-from dqwatch.monitor.harm import MODES, Harm
-from dqwatch.monitor.report.page import render
-from dqwatch.monitor.sampling import gather
-from dqwatch.monitor.summary import Summary
-from dqwatch.monitor.verdicts import Status, judge
+from dqwatch.monitor.offline.files.base import DataFile, TextOptions, require_distinct
+from dqwatch.monitor.offline.files.json_lines import json_lines_writer
+from dqwatch.monitor.offline.files.opening import open_data
+from dqwatch.monitor.offline.harm import MODES, Harm
+from dqwatch.monitor.offline.report.page import render
+from dqwatch.monitor.offline.sampling import gather
+from dqwatch.monitor.offline.summary import Summary
 
 _SHOWN_EXAMPLES = 10
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from dqwatch.models import placement
 from dqwatch.models.model import Model
 from dqwatch.monitor.formats.codec import Codec
-from dqwatch.monitor.formats.json_records import JSON
-from dqwatch.monitor.model_file import ModelFile
+from dqwatch.monitor.formats.json.codec import JSON
+from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.reload import ModelFile
 from dqwatch.monitor.settings import Settings
-from dqwatch.monitor.watch import Watch
 
 
 def load_model(path: Path, device: str) -> Model:

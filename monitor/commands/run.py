@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable
 from threading import Event
 
-from dqwatch.monitor.http_server import Health, serving, status_routes
 from dqwatch.monitor.kafka.job import Job
-from dqwatch.monitor.kafka.watching import keep_watching
+from dqwatch.monitor.kafka.supervisor import keep_watching
+from dqwatch.monitor.runtime.http_server import Health, serving, status_routes
 
 
 def _log_address(address: str) -> None:

@@ -3,9 +3,9 @@
 import logging
 from threading import Event
 
-from dqwatch.monitor.http_server import Health, serving, status_routes
+from dqwatch.monitor.runtime.http_server import Health, serving, status_routes
+from dqwatch.monitor.runtime.processor import Watch
 from dqwatch.monitor.sidecar.service import Service
-from dqwatch.monitor.watch import Watch
 
 _TICK_SECONDS = 0.1
 

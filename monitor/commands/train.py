@@ -12,23 +12,24 @@ import pyarrow.compute as pc
 from rich.console import Console
 from rich.progress import Progress
 
-from dqwatch.models import splitting, store, training
+from dqwatch.models import store, training
 from dqwatch.models.atomic import replacing
-from dqwatch.models.cells import is_text, share_of
-from dqwatch.models.columns import Column, Role
-from dqwatch.models.devices import choose_device
-from dqwatch.models.given_graph import ask_for_graph, read_graph
+from dqwatch.models.data.cells import is_text, share_of
+from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.features.given_graph import ask_for_graph, read_graph
+from dqwatch.models.fit import splitting
 from dqwatch.models.model import Model
+from dqwatch.models.nn.devices import choose_device
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import GivenGraph, Recipe
-from dqwatch.models.roles import profile_columns
 from dqwatch.monitor.commands.terminal import console, say, table_of
-from dqwatch.monitor.files.base import TextOptions
-from dqwatch.monitor.files.opening import open_data
 from dqwatch.monitor.formats.batch import Batch, listed
 from dqwatch.monitor.formats.codec import Codec
-from dqwatch.monitor.formats.framing import FramedCodec
 from dqwatch.monitor.formats.records import read_all_fields
-from dqwatch.monitor.sampling import gather
+from dqwatch.monitor.formats.wire_format import FramedCodec
+from dqwatch.monitor.offline.files.base import TextOptions
+from dqwatch.monitor.offline.files.opening import open_data
+from dqwatch.monitor.offline.sampling import gather
 
 _BASE64_NUMBER = r"^(?:[A-Za-z0-9+/]{4}){0,4}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)$|^A[A-Za-z0-9+/]{3}$"
 
@@ -59,8 +60,8 @@ def from_topic(
     end: str | None,
     latest: int | None,
 ) -> Iterator[Batch]:
-    from dqwatch.monitor.kafka.cluster import Cluster
-    from dqwatch.monitor.kafka.reading import Bounds, read_range
+    from dqwatch.monitor.kafka.client.cluster import Cluster
+    from dqwatch.monitor.kafka.client.ranges import Bounds, read_range
 
     frames = isinstance(codec, FramedCodec)
     for bodies in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest), frames):

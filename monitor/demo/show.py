@@ -13,20 +13,20 @@ from rich.live import Live
 
 from dqwatch.models.errors import OutsideError
 from dqwatch.models.model import Model
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import Recipe
-from dqwatch.models.roles import profile_columns
 from dqwatch.monitor.commands.run import run
 from dqwatch.monitor.commands.terminal import console, say, stop_on_signals
 from dqwatch.monitor.commands.train import train_with_progress
 from dqwatch.monitor.demo.orders import Order, in_cents, mistyped, orders
 from dqwatch.monitor.demo.view import View
 from dqwatch.monitor.formats.records import read_all_fields
-from dqwatch.monitor.kafka.cluster import Cluster
-from dqwatch.monitor.kafka.embedded import embedded_broker
+from dqwatch.monitor.kafka.client.cluster import Cluster
+from dqwatch.monitor.kafka.client.embedded import embedded_broker
 from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.topics import Topics
+from dqwatch.monitor.runtime.processor import Watch
 from dqwatch.monitor.settings import Settings
-from dqwatch.monitor.watch import Watch
 
 _TOPICS = Topics.named_after("orders")
 _TRAINING_ORDERS = 3000

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.cells import text_of
-from dqwatch.models.columns import Column, Role
+from dqwatch.models.data.cells import text_of
+from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.findings import Finding
 from dqwatch.models.errors import InputError
-from dqwatch.models.findings import Finding
 
 if TYPE_CHECKING:
-    from dqwatch.monitor.formats.envelopes import Envelope
+    from dqwatch.monitor.formats.envelopes.unwrapping import Envelope
 
 MAX_RECORD_BYTES = 64 * 2**20
 MAX_DEPTH = 64

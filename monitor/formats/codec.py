@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from dqwatch.models.columns import Column
-from dqwatch.models.findings import Finding
+from dqwatch.models.data.columns import Column
+from dqwatch.models.data.findings import Finding
 from dqwatch.monitor.formats.paths import Paths
 
 Root = tuple[str, ...]  # the fields that lead from the outside of a message to its record

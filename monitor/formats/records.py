@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.cells import TYPED_AS_TEXT, as_numbers, is_text, plain, text_of
-from dqwatch.models.columns import Column
+from dqwatch.models.data.cells import TYPED_AS_TEXT, as_numbers, is_text, plain, text_of
+from dqwatch.models.data.columns import Column
 from dqwatch.models.errors import InputError
-from dqwatch.models.roles import MAX_COLUMNS
+from dqwatch.models.profiling.roles import MAX_COLUMNS
 from dqwatch.monitor.formats.batch import (
     MAX_RECORD_BYTES,
     Batch,
@@ -21,10 +21,10 @@ from dqwatch.monitor.formats.batch import (
     to_array,
 )
 from dqwatch.monitor.formats.codec import Codec, Editable
-from dqwatch.monitor.formats.envelope_editing import open_record
-from dqwatch.monitor.formats.envelopes import unwrap, withheld
-from dqwatch.monitor.formats.json_records import JSON
-from dqwatch.monitor.formats.json_shortcut import JsonShortcut
+from dqwatch.monitor.formats.envelopes.editing import open_record
+from dqwatch.monitor.formats.envelopes.unwrapping import unwrap, withheld
+from dqwatch.monitor.formats.json.codec import JSON
+from dqwatch.monitor.formats.json.fast_path import JsonShortcut
 from dqwatch.monitor.formats.paths import Paths, flatten
 
 _MAX_NEW_FIELDS = 200  # tracked in one batch

@@ -6,8 +6,8 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.cells import TYPED_AS_TEXT, is_text
-from dqwatch.models.findings import Finding
+from dqwatch.models.data.cells import TYPED_AS_TEXT, is_text
+from dqwatch.models.data.findings import Finding
 from dqwatch.monitor.formats.batch import Batch, withdraw
 
 Edits = dict[str, dict[int, pa.Array]]  # by path and row, the new cell as an array of one

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dqwatch.models.cells import text_of
-from dqwatch.models.columns import Column
-from dqwatch.models.findings import Finding
+from dqwatch.models.data.cells import text_of
+from dqwatch.models.data.columns import Column
+from dqwatch.models.data.findings import Finding
 from dqwatch.monitor.formats.batch import withdraw
 
 MOST_DIGITS = 1000

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from dqwatch.monitor.windows import Source
+from dqwatch.monitor.core.windows import Source
 
 Kind = Literal["errors", "drift", "schema"]
 MOST_EXAMPLES = 5

@@ -6,14 +6,14 @@ from typing import Literal
 
 import msgspec
 
-from dqwatch.models.drift import Spread
 from dqwatch.models.model import Model, Usual
-from dqwatch.monitor.incidents import changes, errors
-from dqwatch.monitor.incidents.changes import Sightings, Wander
-from dqwatch.monitor.incidents.errors import Suspicion
+from dqwatch.models.profiling.histograms import Spread
+from dqwatch.monitor.core.windows import Window
+from dqwatch.monitor.incidents import cusum, drift
+from dqwatch.monitor.incidents.cusum import Suspicion
+from dqwatch.monitor.incidents.drift import Sightings, Wander
 from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Event, Gap, Incident, Segment, timestamp
 from dqwatch.monitor.incidents.ratio_test import RatioTest
-from dqwatch.monitor.windows import Window
 
 _MOST_OPEN = 20  # of each kind
 _BIASED_RATIO = 0.1  # with this many records flagged, the rest are no fair sample of any column
@@ -84,21 +84,21 @@ class Tracker:
         state = self.state
         state.rows, state.error_ratio = state.rows + window.rows, window.error_ratio
         for incident in state.errors:
-            errors.follow(incident, window, self.test)
+            cusum.follow(incident, window, self.test)
         events = [self._event(silence, "resolved", window.error_ratio, window.closed_at) for silence in state.silences]
         state.silences, state.heard_at = [], max(state.heard_at, window.closed_at)
-        late = errors.replayed(state.past, window, self.hold_seconds)
+        late = cusum.replayed(state.past, window, self.hold_seconds)
         while len(state.errors) < _MOST_OPEN:
-            state.suspicion, fault = errors.weigh(state.suspicion, window, state.errors + late, state.rows, self.test)
+            state.suspicion, fault = cusum.weigh(state.suspicion, window, state.errors + late, state.rows, self.test)
             if fault is None:
                 break
             events += self._open(fault, state.errors)
-        state.sightings, change = changes.sight(state.sightings, window, state.changes)
+        state.sightings, change = drift.sight(state.sightings, window, state.changes)
         events += self._open(change, state.changes)
         if state.model != self.model:
             state.model, state.wanders = self.model, {}
         if window.model == self.model and window.error_ratio < _BIASED_RATIO + self.test.usual.ratio:
-            events += self._open(changes.wander(state.wanders, window, self.spreads, state.drifts), state.drifts)
+            events += self._open(drift.wander(state.wanders, window, self.spreads, state.drifts), state.drifts)
         return events
 
     def lose(self, gap: Gap, now: float) -> list[Event]:
@@ -140,8 +140,8 @@ class Tracker:
         state, events = self.state, []
         for known in (state.errors, state.changes, state.drifts, state.gaps):
             for incident in [incident for incident in known if now - incident.last_seen_at >= self.hold_seconds]:
-                calm = known is state.gaps or incident.calm_rows >= changes.CALM_ROWS
-                if errors.is_over(incident, self.test) if known is state.errors else calm:
+                calm = known is state.gaps or incident.calm_rows >= drift.CALM_ROWS
+                if cusum.is_over(incident, self.test) if known is state.errors else calm:
                     known.remove(incident)
                     state.past = [*state.past, incident][-_MOST_OPEN:] if incident.until else state.past
                     events.append(self._event(incident, "resolved", state.error_ratio, now))

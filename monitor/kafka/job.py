@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from dqwatch.monitor.kafka.cluster import Cluster
+from dqwatch.monitor.kafka.client.cluster import Cluster
 from dqwatch.monitor.kafka.topics import Topics
-from dqwatch.monitor.watch import Watch
+from dqwatch.monitor.runtime.processor import Watch
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import msgspec
 
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.relay import Relayed
-from dqwatch.monitor.verdicts import Status
+from dqwatch.monitor.core.router import Relayed
+from dqwatch.monitor.core.verdicts import Status
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode

@@ -13,12 +13,12 @@ import msgspec
 from aiohttp import web
 
 from dqwatch.models.errors import InputError, LastingError
+from dqwatch.monitor.core.router import Arrivals
+from dqwatch.monitor.core.verdicts import Status
+from dqwatch.monitor.core.windows import Source
 from dqwatch.monitor.incidents.events import Event
-from dqwatch.monitor.relay import Arrivals
+from dqwatch.monitor.runtime.processor import Step, Watch
 from dqwatch.monitor.sidecar.bodies import results, split_json, split_lines
-from dqwatch.monitor.verdicts import Status
-from dqwatch.monitor.watch import Step, Watch
-from dqwatch.monitor.windows import Source
 
 MOST_RECORDS = 100_000  # in a request
 _MOST_WAITING = 32

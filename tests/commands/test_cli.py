@@ -13,8 +13,8 @@ import torch
 
 from dqwatch.models import store
 from dqwatch.models.errors import InputError, OutsideError
-from dqwatch.models.given_graph import ask_for_graph
-from dqwatch.models.roles import profile_columns
+from dqwatch.models.features.given_graph import ask_for_graph
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.demo.orders import in_cents
 from tests.helpers import ROOT, assert_refused, dqwatch, encode, table_of
 

@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dqwatch.models.cells import as_numbers, as_times, plain
+from dqwatch.models.data.cells import as_numbers, as_times, plain
+from dqwatch.models.data.repairs import SAFE_REPAIRS
 from dqwatch.models.errors import InputError
-from dqwatch.models.findings import SAFE_REPAIRS
-from dqwatch.models.roles import profile_columns
-from dqwatch.monitor import sampling
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.commands.check import Outputs, check
 from dqwatch.monitor.commands.train import from_file
 from dqwatch.monitor.demo.orders import in_cents, mistyped
-from dqwatch.monitor.files.base import TextOptions
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.formats.paths import flatten
+from dqwatch.monitor.offline import sampling
+from dqwatch.monitor.offline.files.base import TextOptions
 from tests.helpers import LIKELY, encode, relay
 
 PLAIN = TextOptions()

@@ -7,11 +7,11 @@ import pytest
 
 from dqwatch.models import store
 from dqwatch.models.accepting import accept
+from dqwatch.monitor.core.router import Arrivals
 from dqwatch.monitor.demo.orders import in_cents
-from dqwatch.monitor.model_file import ModelFile
-from dqwatch.monitor.relay import Arrivals
+from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.reload import ModelFile
 from dqwatch.monitor.settings import Settings
-from dqwatch.monitor.watch import Watch
 from tests.helpers import ROOT, assert_refused, dqwatch, encode, some_orders, table_of
 
 

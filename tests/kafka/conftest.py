@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from dqwatch.monitor.kafka.embedded import embedded_broker
+from dqwatch.monitor.kafka.client.embedded import embedded_broker
 from tests.helpers import require
-from tests.kafka.broker import Broker, missing_tools
-from tests.kafka.client import Kafka, Monitor
+from tests.kafka.harness.broker import Broker, missing_tools
+from tests.kafka.harness.client import Kafka, Monitor
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from dqwatch.models import store
 from tests.connect import digits
 from tests.helpers import dqwatch, some_orders
-from tests.kafka.debezium import debezium, postgres
+from tests.kafka.harness.debezium import debezium, postgres
 
 TABLE = """CREATE TABLE orders (
     id int PRIMARY KEY, token uuid, ordered_at timestamp, shipped_at timestamptz, due date, slot time, customer jsonb,

@@ -8,9 +8,9 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
 
 from tests.helpers import assert_refused, dqwatch, encode
-from tests.kafka.broker import Broker
-from tests.kafka.client import Kafka
-from tests.kafka.fault_run import FaultRun
+from tests.kafka.harness.broker import Broker
+from tests.kafka.harness.client import Kafka
+from tests.kafka.harness.fault_run import FaultRun
 from tests.processes import eventually
 
 FAULTS = ["kill", "join", "freeze", "kill", "restart_broker", "kill", "leave"]

@@ -7,7 +7,7 @@ import pytest
 
 from dqwatch.monitor.demo.orders import in_cents
 from tests.helpers import ROOT, encode
-from tests.kafka.client import keyed
+from tests.kafka.harness.client import keyed
 from tests.processes import eventually
 
 EXAMPLE = ROOT / "examples/faust_app.py"

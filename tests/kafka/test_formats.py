@@ -11,14 +11,14 @@ from aiokafka.record.util import calc_crc32c
 
 from dqwatch.models import store
 from dqwatch.monitor.commands.train import from_topic
-from dqwatch.monitor.decoding import choose_codec
 from dqwatch.monitor.demo.orders import in_cents
-from dqwatch.monitor.kafka.cluster import Cluster
-from dqwatch.monitor.kafka.reading import Bounds, read_range
+from dqwatch.monitor.formats.selection import choose_codec
+from dqwatch.monitor.kafka.client.cluster import Cluster
+from dqwatch.monitor.kafka.client.ranges import Bounds, read_range
+from dqwatch.monitor.runtime.processor import Watch
 from dqwatch.monitor.settings import Settings
-from dqwatch.monitor.watch import Watch
 from tests.helpers import dqwatch, encode
-from tests.kafka.client import keyed, watching
+from tests.kafka.harness.client import keyed, watching
 from tests.processes import eventually
 from tests.registry import Registry
 from tests.serialisers import FORMATS, avro_order, bare_avro, header_serialiser, serialiser, typed

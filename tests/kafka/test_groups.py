@@ -8,16 +8,16 @@ import pytest
 from dqwatch.models.errors import LastingError
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.incidents import orphans
-from dqwatch.monitor.kafka import ledger
+from dqwatch.monitor.kafka import state_store
 from tests.helpers import encode
-from tests.kafka.client import watching
+from tests.kafka.harness.client import watching
 from tests.processes import eventually
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(orphans, "ORPHAN_SECONDS", 4)
-    monkeypatch.setattr(ledger, "_SNAPSHOT_SECONDS", 0.5)
+    monkeypatch.setattr(state_store, "_SNAPSHOT_SECONDS", 0.5)
 
 
 @pytest.fixture

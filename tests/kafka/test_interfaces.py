@@ -7,7 +7,7 @@ import pyarrow as pa
 import dqwatch as api
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from tests.helpers import COMMAND, dqwatch, encode, some_orders, times_swapped
-from tests.kafka.client import keyed
+from tests.kafka.harness.client import keyed
 from tests.kafka.test_faust import start_worker
 from tests.processes import eventually, fetch
 

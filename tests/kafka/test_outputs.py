@@ -13,14 +13,14 @@ from confluent_kafka.admin import (
 )
 
 from dqwatch.models.errors import LastingError
-from dqwatch.monitor.kafka import topic_settings
-from dqwatch.monitor.kafka.cluster import Cluster
-from dqwatch.monitor.kafka.outputs import Outputs
-from dqwatch.monitor.kafka.topic_settings import Profile
+from dqwatch.monitor.kafka.client.cluster import Cluster
+from dqwatch.monitor.kafka.outputs import topic_configs
+from dqwatch.monitor.kafka.outputs.provisioning import Outputs
+from dqwatch.monitor.kafka.outputs.topic_configs import Profile
 from dqwatch.monitor.kafka.topics import Topics
 from tests.helpers import assert_refused, dqwatch, encode
-from tests.kafka.broker import Broker
-from tests.kafka.client import Kafka
+from tests.kafka.harness.broker import Broker
+from tests.kafka.harness.client import Kafka
 from tests.processes import eventually
 from tests.registry import Registry
 from tests.serialisers import serialiser
@@ -126,9 +126,9 @@ def test_tiering_is_inherited_and_compared():
     """No broker here has a remote store."""
     tiered = Profile(1, 1, {"remote.storage.enable": "true", "local.retention.ms": "60000"})
     local = Profile(1, 1, {"remote.storage.enable": "false", "local.retention.ms": "-2"})
-    assert (topic_settings.for_records(tiered), topic_settings.for_records(local)) == (tiered.settings, {})
-    assert [one.setting for one in topic_settings.record_shortfalls(local, tiered)] == ["remote.storage.enable"]
-    assert [*topic_settings.record_shortfalls(tiered, local)] == []
+    assert (topic_configs.for_records(tiered), topic_configs.for_records(local)) == (tiered.settings, {})
+    assert [one.setting for one in topic_configs.record_shortfalls(local, tiered)] == ["remote.storage.enable"]
+    assert [*topic_configs.record_shortfalls(tiered, local)] == []
 
 
 def test_a_timestamp_that_an_allowed_limit_refuses_stops_the_run_and_names_the_setting(kafka, model_path, good_orders):

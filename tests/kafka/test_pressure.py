@@ -2,12 +2,12 @@
 
 import time
 
-from dqwatch.monitor.kafka.pace import Pace
-from dqwatch.monitor.kafka.publisher import Publisher
+from dqwatch.monitor.kafka.batch_sizer import Pace
+from dqwatch.monitor.kafka.client.publisher import Publisher
+from dqwatch.monitor.runtime.processor import Watch
 from dqwatch.monitor.settings import Settings
-from dqwatch.monitor.watch import Watch
 from tests.helpers import encode
-from tests.kafka.client import keyed, watching
+from tests.kafka.harness.client import keyed, watching
 
 
 def test_slow_scoring_keeps_its_place_in_the_group(kafka, model, good_orders):

@@ -11,7 +11,7 @@ from confluent_kafka.admin import ConfigResource, NewPartitions
 from dqwatch.models import store
 from dqwatch.monitor.demo.orders import in_cents
 from tests.helpers import assert_refused, dqwatch, encode, times_swapped
-from tests.kafka.client import keyed
+from tests.kafka.harness.client import keyed
 from tests.processes import eventually, free_port
 
 EVENT_SCHEMA = json.loads((files("dqwatch.monitor.incidents") / "alert.schema.json").read_text())

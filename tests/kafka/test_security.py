@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives import serialization as pem
 
 from dqwatch.monitor.demo.orders import in_cents
 from tests.helpers import assert_refused, dqwatch, encode
-from tests.kafka.broker import Broker
-from tests.kafka.client import Kafka, watching
+from tests.kafka.harness.broker import Broker
+from tests.kafka.harness.client import Kafka, watching
 from tests.processes import free_port
 from tests.registry import Registry, unsigned_token
 from tests.serialisers import serialiser

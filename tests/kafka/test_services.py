@@ -7,10 +7,10 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.kafka import cluster, publisher
-from dqwatch.monitor.kafka.msk import with_iam
+from dqwatch.monitor.kafka.client import cluster, publisher
+from dqwatch.monitor.kafka.client.msk import with_iam
 from tests.helpers import encode
-from tests.kafka.client import watching
+from tests.kafka.harness.client import watching
 
 # From Amazon's developer guide.
 SERVERLESS_SETTINGS = {"cleanup.policy", "compression.type", "max.message.bytes", "retention.bytes", "retention.ms"}

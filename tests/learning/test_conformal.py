@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 from scipy.stats import beta, binom, kstest
 
-from dqwatch.models import conformal
-from dqwatch.models.scoring import LEAST_THRESHOLD
+from dqwatch.models.detection import conformal
+from dqwatch.models.detection.cascade import LEAST_THRESHOLD
 from tests.helpers import LIKELY, some_orders, table_of, train
 
 SPLITS = 4000

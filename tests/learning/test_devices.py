@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from dqwatch.models import placement, store, training
-from dqwatch.models.calendar import date_part
-from dqwatch.models.frame import Frame
-from dqwatch.models.relations import Lookup
-from dqwatch.models.roles import profile_columns
+from dqwatch.models.data.calendar import date_part
+from dqwatch.models.data.frame import Frame
+from dqwatch.models.profiling.relations import Lookup
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from tests.helpers import some_orders, table_of, times_swapped
 from tests.learning.test_methods import ALL, MIXED, RECIPES, train

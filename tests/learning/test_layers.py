@@ -5,11 +5,11 @@ import torch
 from torch import nn
 from torch_geometric.nn import GATConv, GINConv
 
-from dqwatch.models.cdc import CDC, INPUTS
-from dqwatch.models.dquag import DQuaG
-from dqwatch.models.encoding import FEATURES
-from dqwatch.models.layers import GraphAttention, GraphIsomorphism
-from dqwatch.models.screen import Screen
+from dqwatch.models.features.encoding import FEATURES
+from dqwatch.models.nn.cdc import CDC, INPUTS
+from dqwatch.models.nn.dquag import DQuaG
+from dqwatch.models.nn.layers import GraphAttention, GraphIsomorphism
+from dqwatch.models.nn.prefilter import Screen
 
 NEIGHBOURS = torch.tensor([[1, 2], [0, 3], [4, 1], [0, 2], [3, 2]])
 EDGES = torch.stack([NEIGHBOURS.flatten(), torch.arange(5).repeat_interleave(2)])

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from dqwatch.models import store, training
-from dqwatch.models.findings import RepairMode, RepairPolicy
-from dqwatch.models.published.dquag import outlying_cells, weighted_loss
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
+from dqwatch.models.methods.published.dquag import outlying_cells, weighted_loss
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import GivenGraph, GraphLayers, MethodName, Recipe
-from dqwatch.models.roles import profile_columns
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from tests.helpers import dqwatch, encode, relay, some_orders, table_of

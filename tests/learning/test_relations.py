@@ -2,9 +2,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dqwatch.models.frame import Framer
-from dqwatch.models.mining import mine_relations
-from dqwatch.models.roles import profile_columns
+from dqwatch.models.data.frame import Framer
+from dqwatch.models.profiling.discovery import mine_relations
+from dqwatch.models.profiling.roles import profile_columns
 
 ROWS = 3000
 

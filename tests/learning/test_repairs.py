@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dqwatch.models.findings import SAFE_REPAIRS, RepairMode
+from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairMode
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from tests.helpers import LIKELY, outcomes, some_orders, table_of, times_swapped, train
 

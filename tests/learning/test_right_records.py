@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from dqwatch.models.findings import RepairMode
+from dqwatch.models.data.repairs import RepairMode
 from tests.helpers import outcomes, repairs, table_of, train
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dqwatch.models.columns import Role, State
-from dqwatch.models.describing import describe_unkept_values
+from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.frame import Framer
 from dqwatch.models.errors import InputError
-from dqwatch.models.frame import Framer
-from dqwatch.models.roles import profile_columns
+from dqwatch.models.methods.description import describe_unkept_values
+from dqwatch.models.profiling.roles import profile_columns
 
 ROWS = 2000
 rng = np.random.default_rng(0)

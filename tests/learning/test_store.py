@@ -7,9 +7,9 @@ import torch
 
 from dqwatch.models import store, training
 from dqwatch.models.atomic import replacing
-from dqwatch.models.codebook import number_codebook
 from dqwatch.models.errors import InputError
-from dqwatch.models.roles import profile_columns
+from dqwatch.models.features.codebook import number_codebook
+from dqwatch.models.profiling.roles import profile_columns
 from tests.helpers import some_orders, table_of
 
 

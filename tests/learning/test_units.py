@@ -1,6 +1,6 @@
 import pytest
 
-from dqwatch.models.units import conversion
+from dqwatch.models.data.units import conversion
 
 
 @pytest.mark.parametrize(

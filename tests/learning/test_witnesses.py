@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from dqwatch.models import store
-from dqwatch.models.findings import RepairMode
+from dqwatch.models.data.repairs import RepairMode
 from tests.helpers import outcomes, repairs, table_of, train
 
 DEPOTS = {"Aachen": "western", "Bremen": "northern", "Erfurt": "central", "Passau": "southern"}

@@ -7,11 +7,11 @@ from decimal import Decimal
 import pytest
 from msgspec.json import encode
 
-from dqwatch.monitor.decoding import choose_codec
 from dqwatch.monitor.demo.orders import in_cents
-from dqwatch.monitor.formats.avro import AvroCodec
-from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.formats.avro.codec import AvroCodec
+from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import read_all_fields
+from dqwatch.monitor.formats.selection import choose_codec
 from tests.connect import DECIMAL, TYPES, change_event, cloud_event, digits, encoded, struct, with_schema
 from tests.helpers import LIKELY, dqwatch, relay, times_swapped
 from tests.registry import Registry

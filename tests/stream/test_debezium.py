@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from dqwatch.models.findings import RepairMode, RepairPolicy
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.monitor.demo.orders import in_cents
-from dqwatch.monitor.formats.avro import AvroCodec
-from dqwatch.monitor.formats.json_records import JSON
+from dqwatch.monitor.formats.avro.codec import AvroCodec
+from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import read_all_fields
 from tests.helpers import dqwatch, encode, relay, table_of
 from tests.serialisers import avro_order, avro_record, bare_avro, typed

@@ -11,17 +11,18 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dqwatch.models.columns import Role
+from dqwatch.models.data.columns import Role
+from dqwatch.models.data.findings import Finding, Reason
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError, OutsideError
-from dqwatch.models.findings import Finding, Reason, RepairMode, RepairPolicy
-from dqwatch.models.roles import profile_columns
-from dqwatch.monitor.decoding import choose_codec
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.demo.orders import in_cents, mistyped
-from dqwatch.monitor.formats.avro import AvroCodec
+from dqwatch.monitor.formats.avro.codec import AvroCodec
 from dqwatch.monitor.formats.batch import Unreadable
 from dqwatch.monitor.formats.paths import Paths, flatten
-from dqwatch.monitor.formats.protobuf import ProtobufCodec
+from dqwatch.monitor.formats.protobuf.codec import ProtobufCodec
 from dqwatch.monitor.formats.records import read_all_fields
+from dqwatch.monitor.formats.selection import choose_codec
 from tests.helpers import LIKELY, encode, relay, times_swapped
 from tests.processes import free_port
 from tests.registry import Registry

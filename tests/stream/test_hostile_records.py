@@ -10,13 +10,13 @@ import pyarrow as pa
 import pytest
 
 from dqwatch.models.errors import LastingError, OutsideError
-from dqwatch.models.judge import MOST_FINDINGS
+from dqwatch.models.methods.hybrid import MOST_FINDINGS
 from dqwatch.models.model import Model
+from dqwatch.monitor.core.router import Arrivals, Relay
 from dqwatch.monitor.demo.orders import in_cents
-from dqwatch.monitor.formats.json_editing import JsonRecord
-from dqwatch.monitor.formats.json_records import JsonCodec
+from dqwatch.monitor.formats.json.codec import JsonCodec
+from dqwatch.monitor.formats.json.editing import JsonRecord
 from dqwatch.monitor.formats.records import read_all_fields
-from dqwatch.monitor.relay import Arrivals, Relay
 from dqwatch.monitor.settings import Settings
 from tests.helpers import LIKELY, encode, relay, train
 from tests.stream.test_incidents import events_of

@@ -6,15 +6,15 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dqwatch.models import training
 from dqwatch.models.model import Usual
-from dqwatch.models.roles import profile_columns
-from dqwatch.monitor import metrics
+from dqwatch.models.profiling.roles import profile_columns
+from dqwatch.monitor.core.router import Arrivals
+from dqwatch.monitor.core.windows import Pattern, Source, Window, Windows
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.incidents.tracker import State, Tracker
-from dqwatch.monitor.relay import Arrivals
+from dqwatch.monitor.runtime import metrics
+from dqwatch.monitor.runtime.processor import Watch
 from dqwatch.monitor.settings import Settings
-from dqwatch.monitor.watch import Watch
-from dqwatch.monitor.windows import Pattern, Source, Window, Windows
 from tests.helpers import encode, relay, some_orders, table_of
 
 # Real streams of bike rides and flights in time order are about as STEADY; BURSTY has twice the ratio and more spread.

@@ -11,19 +11,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqwatch.models import training
-from dqwatch.models.cells import as_times
-from dqwatch.models.columns import Column, Role
-from dqwatch.models.findings import RepairMode, RepairPolicy
-from dqwatch.models.roles import profile_columns
-from dqwatch.models.spelling import Speller
+from dqwatch.models.data.cells import as_times
+from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
+from dqwatch.models.data.spelling import Speller
+from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.commands.train import from_file
 from dqwatch.monitor.demo.orders import in_cents, mistyped
-from dqwatch.monitor.files.base import TextOptions
 from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES
-from dqwatch.monitor.formats.json_records import JSON, JsonCodec
+from dqwatch.monitor.formats.json.codec import JSON, JsonCodec
 from dqwatch.monitor.formats.paths import Paths, flatten
 from dqwatch.monitor.formats.records import RecordReader
-from dqwatch.monitor.sampling import gather
+from dqwatch.monitor.offline.files.base import TextOptions
+from dqwatch.monitor.offline.sampling import gather
 from tests.helpers import LIKELY, encode, relay
 
 json_values = st.recursive(

@@ -5,12 +5,12 @@ from decimal import Decimal
 
 import pytest
 
-from dqwatch.monitor.decoding import choose_codec
 from dqwatch.monitor.demo.orders import in_cents
-from dqwatch.monitor.formats.avro import AvroCodec
+from dqwatch.monitor.formats.avro.codec import AvroCodec
 from dqwatch.monitor.formats.batch import Unreadable
-from dqwatch.monitor.formats.protobuf import ProtobufCodec
-from dqwatch.monitor.formats.protobuf_source import descriptor_of
+from dqwatch.monitor.formats.protobuf.codec import ProtobufCodec
+from dqwatch.monitor.formats.protobuf.source import descriptor_of
+from dqwatch.monitor.formats.selection import choose_codec
 from tests.helpers import relay
 from tests.registry import PRODUCTS, Registry
 from tests.serialisers import FORMATS, MONEY, avro_order, avro_record, bare_avro, serialiser, typed

@@ -1,0 +1,53 @@
+"""Columns that hold a part of a date."""
+
+from functools import cache
+
+import numpy as np
+
+from dqwatch.models.data.backend import Array, Constants, as_type, library_of
+
+CALENDAR_RANGES = {
+    "year": (1900.0, 2200.0),
+    "quarter": (1.0, 4.0),
+    "month": (1.0, 12.0),
+    "week": (0.0, 53.0),
+    "weekday": (0.0, 7.0),
+    "day": (1.0, 31.0),
+    "hour": (0.0, 23.0),
+}
+_WIDEST_ZONE = 14 * 3600
+_CYCLE_DAYS = 146_097  # the calendar repeats after 400 years
+
+
+@cache
+def _cycle() -> Constants:
+    days = np.arange(_CYCLE_DAYS).astype("M8[D]")
+    months = days.astype("M8[M]")
+    counted = months.astype(float)
+    return Constants(year=counted // 12 + 1970, month=counted % 12 + 1, day=(days - months).astype(float) + 1)
+
+
+def date_part(seconds: Array, part: str) -> Array:
+    """The year, month or day of each time, in UTC."""
+    xp = library_of(seconds)
+    days = xp.floor(xp.nan_to_num(seconds).clip(-1e13, 1e13) / 86400)
+    cycles = xp.floor(days / _CYCLE_DAYS)
+    found = getattr(_cycle().beside(seconds), part)[as_type(days - cycles * _CYCLE_DAYS, "int64")]
+    return xp.where(xp.isnan(seconds), np.nan, found + 400 * cycles if part == "year" else found)
+
+
+def is_part_of(numbers: Array, seconds: Array, part: str) -> Array:
+    """Whether each number is that part of its time in some time zone."""
+    here, west, east = (numbers == date_part(seconds + shift, part) for shift in (0, -_WIDEST_ZONE, _WIDEST_ZONE))
+    return here | west | east
+
+
+def followed_part(numbers: np.ndarray, seconds: np.ndarray) -> str | None:
+    """The part of these times that the numbers repeat, if any."""
+    both = np.flatnonzero(np.isfinite(numbers) & np.isfinite(seconds))
+    both = both[:: max(1, len(both) // 3000)]
+    if not len(both):
+        return None
+    # A constant 1 in January's data is no evidence of a month; a constant 2024 in 2024's is of a year.
+    parts = ("year", "month", "day") if np.ptp(numbers[both]) else ("year",)
+    return next((part for part in parts if is_part_of(numbers[both], seconds[both], part).mean() >= 0.995), None)

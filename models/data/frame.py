@@ -1,0 +1,123 @@
+"""A batch of records as two matrices, rows innermost: what each cell holds, and how it reads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqwatch.models.data import cells
+from dqwatch.models.data.backend import Array
+from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.shapes import misshapen
+from dqwatch.models.data.spelling import Speller, template_of
+
+UNSEEN = -1.0  # the code of a category that training did not show
+_LARGEST = 1e60  # keeps powers and products of cells finite
+
+
+@dataclass
+class Frame:
+    values: Array  # [column, row]: a number, UTC seconds or a category's code; NaN if null or invalid
+    states: Array  # [column, row] of State
+
+    def __len__(self) -> int:
+        return int(self.values.shape[1])
+
+    def take(self, rows: np.ndarray) -> "Frame":
+        return Frame(self.values.take(rows, 1), self.states.take(rows, 1))
+
+    def batches(self, rows: int = 8192) -> Iterator["Frame"]:
+        for start in range(0, len(self), rows):
+            yield Frame(self.values[:, start : start + rows], self.states[:, start : start + rows])
+
+    def sample(self, rows: int) -> "Frame":
+        """At most that many rows, evenly spread."""
+        return self.take(np.linspace(0, len(self) - 1, min(rows, len(self))).astype(int))
+
+
+class Framer:
+    """Turns Arrow tables into frames of one model's columns."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        categories = {at: column for at, column in enumerate(columns) if column.role is Role.CATEGORY}
+        self.spellers = {at: Speller(column.values, column.look_alikes) for at, column in categories.items()}
+        self.codes = {at: {text: code for code, text in enumerate(c.values)} for at, c in categories.items()}
+        self._vocabularies = {at: pa.array(column.values, pa.string()) for at, column in categories.items()}
+        common = {at: set(column.values[:1000]) for at, column in categories.items()}
+        # For each category, the columns that hold other things: a new origin may well be an old destination.
+        self._strangers = {
+            at: {
+                other: theirs
+                for other, theirs in common.items()
+                if other != at and len(own & theirs) <= 0.1 * min(len(own), len(theirs))
+            }
+            for at, own in common.items()
+        }
+
+    def arrays(self, table: pa.Table) -> list[pa.Array]:
+        """The table's cells in the model's column order; a column that it lacks is null."""
+        names = set(table.column_names)
+        return [cells.plain(table[c.name]) if c.name in names else pa.nulls(table.num_rows) for c in self.columns]
+
+    def frame(self, arrays: Sequence[pa.Array], trained_on: bool = False) -> Frame:
+        """With `trained_on`, each row is read as if it alone had been left out of the training data."""
+        shape = (len(self.columns), len(arrays[0]))
+        frame = Frame(np.zeros(shape), np.zeros(shape, np.uint8))
+        for at, (column, array) in enumerate(zip(self.columns, arrays)):
+            if column.role is Role.IGNORE:
+                continue
+            values, states = frame.values[at], frame.states[at]
+            missing = cells.nulls(array, column.blanks)
+            if column.role is Role.CATEGORY:
+                self._read_category(at, array, missing, values, states, trained_on)
+            elif column.shape:
+                states[misshapen(cells.as_texts(array), column.shape)] = State.ODD
+            else:
+                values[:] = cells.as_times(array) if column.role is Role.TIME else cells.as_numbers(array)
+                states[np.isnan(values)] = State.INVALID
+            states[missing], values[missing] = State.NULL, np.nan
+        self._mark_misplaced(arrays, frame.states)
+        frame.values.clip(-_LARGEST, _LARGEST, out=frame.values)
+        return frame
+
+    def _read_category(
+        self, at: int, array: pa.Array, missing: np.ndarray, codes: np.ndarray, states: np.ndarray, trained_on: bool
+    ) -> None:
+        column = self.columns[at]
+        texts = cells.as_codes(array) if column.numbered else cells.as_texts(array)
+        texts = pc.utf8_lower(texts) if column.boolean else texts
+        codes[:] = pc.index_in(texts, self._vocabularies[at]).to_numpy(zero_copy_only=False)
+        known = sum(count > 2 for count in column.counts) if trained_on else len(column.values)
+        unseen = np.flatnonzero(~(codes < known) & ~missing)
+        if not len(unseen):
+            return
+        assert column.shape
+        codes[unseen] = np.nan_to_num(codes[unseen], nan=UNSEEN)
+        encoded = texts.take(unseen).dictionary_encode()
+        distinct = encoded.dictionary.to_pylist()
+        kinds = np.where(misshapen(encoded.dictionary, column.shape), State.ODD, State.NEW)
+        for i, (text, matches) in enumerate(zip(distinct, self.spellers[at].matches(distinct))):
+            if text in column.accepted:
+                kinds[i] = State.MASKED
+            elif matches and matches[0].evident:
+                kinds[i] = State.NEAR
+            elif column.templates and template_of(text) not in column.templates:
+                kinds[i] = State.ODD
+        states[unseen] = kinds[encoded.indices.to_numpy()]
+        codes[states == State.MASKED] = np.nan
+
+    def _mark_misplaced(self, arrays: Sequence[pa.Array], states: np.ndarray) -> None:
+        """A new value that belongs to another column is misplaced if that column's own value is unknown too.
+
+        By itself it is no sign of an error: IL is a state and a country, and Brittany a breed and a name.
+        """
+        unknown = (states >= State.NEW) & (states <= State.ODD)
+        unknown &= unknown.sum(0) > 1
+        for at in (at for at in np.flatnonzero(unknown.any(1)).tolist() if at in self._strangers):
+            rows = np.flatnonzero(unknown[at] & (states[at] == State.NEW))
+            for row, text in zip(rows.tolist(), cells.as_texts(arrays[at].take(rows)).to_pylist()):
+                if any(unknown[other, row] and text in theirs for other, theirs in self._strangers[at].items()):
+                    states[at, row] = State.ODD

@@ -1,0 +1,62 @@
+"""What may be done about a finding: how certain a repair is, and the modes that write it."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from enum import IntEnum, StrEnum
+
+import msgspec
+
+from dqwatch.models.data.columns import Column
+from dqwatch.models.errors import InputError
+
+
+class Certainty(IntEnum):
+    """What speaks for a suggested value. Model files hold these numbers."""
+
+    GUESS = 0
+    LIKELY = 1  # it undoes a recognised cause, or a relation gives it to a cell that holds no value
+    SAFE = 2  # only the form changes, or it undoes a recognised cause and other fields give it too
+
+
+class RepairMode(StrEnum):
+    SAFE = "safe"
+    LIKELY = "likely"
+    ALL = "all"
+    NONE = "none"
+
+    def allows(self, certainty: Certainty) -> bool:
+        return certainty >= _LEAST_CERTAINTY.get(self, math.inf)
+
+
+_LEAST_CERTAINTY = {
+    RepairMode.SAFE: Certainty.SAFE,
+    RepairMode.LIKELY: Certainty.LIKELY,
+    RepairMode.ALL: Certainty.GUESS,
+}
+
+
+class RepairPolicy(msgspec.Struct, frozen=True):
+    default: RepairMode = RepairMode.SAFE
+    columns: Mapping[str, RepairMode] = {}
+
+    def for_columns(self, columns: Sequence[Column]) -> list[RepairMode]:
+        if unknown := self.columns.keys() - {column.name for column in columns}:
+            raise InputError(f"a repair policy is given for {min(unknown)!r}, which is no column of the model")
+        return [self.columns.get(column.name, self.default) for column in columns]
+
+
+SAFE_REPAIRS = RepairPolicy()
+Value = float | str | bool | None
+
+
+def value_of(column: Column, held: float | None) -> Value:
+    """The value that a frame's number stands for in a number or category column."""
+    if held is None or math.isnan(held):
+        return None
+    if column.numeric:
+        return float(held)
+    text = column.values[int(held)]
+    if column.numbered and re.fullmatch(r"-?[0-9]{1,15}", text):
+        return float(text)
+    return text == "true" if column.boolean else text

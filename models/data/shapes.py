@@ -1,0 +1,90 @@
+"""The shape of text: its length and the classes of character in it."""
+
+import string
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqwatch.models.data.columns import Column, Shape
+from dqwatch.models.data.spelling import template_of
+
+LOWER, UPPER, DIGIT, SPACE, JOINER, SYMBOL, FOREIGN, CONTROL = (1 << bit for bit in range(8))
+_CLASS_OF_BYTE = np.full(256, CONTROL, np.uint8)
+_CLASS_OF_BYTE[128:] = FOREIGN
+for _bit, _characters in {
+    LOWER: string.ascii_lowercase,
+    UPPER: string.ascii_uppercase,
+    DIGIT: string.digits,
+    SPACE: " \t\r\n",
+    SYMBOL: string.punctuation,
+    JOINER: "-_.",
+}.items():
+    _CLASS_OF_BYTE[list(_characters.encode())] = _bit
+
+_CLASS_NAMES = {
+    LOWER: "small letters",
+    UPPER: "capitals",
+    DIGIT: "digits",
+    SPACE: "white space",
+    JOINER: "a hyphen, underscore or dot",
+    SYMBOL: "punctuation",
+    FOREIGN: "characters outside ASCII",
+    CONTROL: "control characters",
+}
+_UNLIMITED = 2**31
+_STRAY = 0.0005  # training may hold this share of wrong texts without their shapes becoming normal
+
+
+def _measure(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    texts = texts.fill_null("")
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
+    body = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    classes = np.zeros(len(texts), np.uint8)
+    filled = np.diff(bounds) > 0
+    classes[filled] = np.bitwise_or.reduceat(_CLASS_OF_BYTE[body], bounds[:-1][filled] - bounds[0])
+    return pc.utf8_length(texts).to_numpy(), classes
+
+
+def learn_shape(texts: pa.Array, free: bool) -> Shape:
+    """`free` text may hold any printable character and have any length."""
+    if not len(texts):
+        return Shape(0, _UNLIMITED, 0xFF, 0)
+    lengths, classes = _measure(texts)
+    shares = {1 << bit: np.mean(classes & (1 << bit) > 0) for bit in range(8)}
+    allowed = sum(bit for bit, share in shares.items() if share > _STRAY)
+    if free:
+        return Shape(0, _UNLIMITED, allowed | (0xFF ^ CONTROL), 0)
+    shortest, longest = (int(n) for n in np.quantile(lengths, [_STRAY, 1 - _STRAY], method="nearest"))
+    serial = pc.all(pc.match_substring_regex(texts, r"\d$")).as_py()
+    if shortest < longest:
+        shortest, longest = (shortest + 1) // 2, longest * 2
+    if serial:  # serial numbers gain digits
+        longest += 4
+    # Random codes lack letters or digits now and then, but never their separators.
+    needed = sum(bit for bit in (JOINER, SYMBOL) if shares[bit] == 1)
+    return Shape(shortest, longest, allowed, needed)
+
+
+def misshapen(texts: pa.Array, shape: Shape) -> np.ndarray:
+    lengths, classes = _measure(texts)
+    strange = (classes & (0xFF ^ shape.allowed) > 0) | (classes & shape.needed != shape.needed)
+    return strange | (lengths < shape.shortest) | (lengths > shape.longest)
+
+
+def oddity(column: Column, text: str) -> str | None:
+    """How a text differs from those that training showed, as the rest of a sentence about it; None if it does not."""
+    if not (shape := column.shape):
+        return None
+    classes = int(np.bitwise_or.reduce(_CLASS_OF_BYTE[np.frombuffer(text.encode(), np.uint8)]))
+    for bit, name in _CLASS_NAMES.items():
+        if classes & bit & ~shape.allowed:
+            return f"has {name}, unlike the values in training"
+        if shape.needed & bit & ~classes:
+            return f"lacks {name}, which every value in training has"
+    if not shape.shortest <= len(text) <= shape.longest:
+        return f"is {'shorter' if len(text) < shape.shortest else 'longer'} than the values in training"
+    if column.templates and template_of(text) not in column.templates:
+        return "differs from the values in training in more than its digits"
+    return None

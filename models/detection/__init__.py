@@ -1,0 +1,1 @@
+"""Which cells are wrong: the scoring cascade and its conformal calibration."""

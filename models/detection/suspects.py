@@ -1,0 +1,130 @@
+"""What went wrong in a flagged cell, and what it should hold."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from dqwatch.models.data import cells
+from dqwatch.models.data.columns import State
+from dqwatch.models.data.findings import Reason
+from dqwatch.models.data.frame import Frame, Framer
+from dqwatch.models.data.repairs import Certainty
+from dqwatch.models.detection.likelihood import Beliefs
+from dqwatch.models.features.encoding import Encoder
+from dqwatch.models.profiling.relations import Lookup, Product, Sum, statuses
+
+SURE = 0.97
+UNSEEN_STATES = (State.NEW, State.NEAR, State.ODD)
+
+
+@dataclass(slots=True)
+class Diagnosis:
+    reason: Reason
+    value: float | None = None  # as in a frame, with NaN for null; None where there is nothing to suggest
+    certainty: Certainty = Certainty.GUESS
+    partner: int | None = None  # the column whose cell this one changed places with
+    text: str | None = None  # the value, where that is a category not known from training
+    recognised: bool = False  # the value undoes a known cause, so that a witness makes it safe
+    verbatim: bool = False  # it may well be meant as it stands, so no value is guessed for it
+    clears: bool = False  # with its row's repairs of this certainty or more made, nothing is left to find
+
+    @classmethod
+    def of_cause(
+        cls, reason: Reason, value: float, sure: bool = True, partner: int | None = None, text: str | None = None
+    ) -> "Diagnosis":
+        """The value from before a cause that is `sure`, or else only the best explanation."""
+        return cls(reason, value, Certainty.LIKELY if sure else Certainty.GUESS, partner, text, recognised=bool(sure))
+
+    @property
+    def state(self) -> int:
+        """How the cell reads once it is repaired."""
+        return State.NEW if self.text else State.NULL if self.value is None or math.isnan(self.value) else State.OK
+
+
+@dataclass
+class Suspects:
+    """The flagged rows of a batch, and all that is known of them."""
+
+    framer: Framer
+    encoder: Encoder
+    arrays: list[pa.Array]
+    origins: np.ndarray  # each row's place in `arrays`
+    frame: Frame
+    scores: np.ndarray  # [column, row]
+    flagged: np.ndarray  # [column, row]
+    statuses: np.ndarray  # [relation, row]
+    beliefs: Beliefs
+    hopeless: np.ndarray  # [row]: so much is wrong that nothing in it can show what was meant
+    _texts: dict[int, list[str | None]] = field(default_factory=dict)
+    _codes: dict[int, list[str | None]] = field(default_factory=dict)
+    _breaches: dict[int, list[tuple[str, float] | None]] = field(default_factory=dict)
+
+    def text(self, column: int, row: int) -> str | None:
+        if column not in self._texts:
+            self._texts[column] = cells.as_texts(self.arrays[column].take(self.origins)).to_pylist()
+        return self._texts[column][row]
+
+    def spelling(self, column: int, row: int) -> str:
+        """The cell's text as the model compares it with known values."""
+        if not self.encoder.columns[column].numbered:
+            return self.text(column, row) or ""
+        if column not in self._codes:
+            self._codes[column] = cells.as_codes(self.arrays[column].take(self.origins)).to_pylist()
+        return self._codes[column][row] or ""
+
+    def breach(self, column: int, row: int) -> tuple[str, float] | None:
+        """The cell's first broken relation, in words, and what that gives for the cell if it is an equation."""
+        if column not in self._breaches:
+            self._breaches[column] = [None] * len(self.frame)
+            found, columns = self._breaches[column], self.encoder.columns
+            for relation, status in zip(reversed(self.encoder.relations), self.statuses[::-1]):
+                if column in relation.members and len(rows := np.flatnonzero(status < 0)):
+                    words, gives = relation.describe([one.name for one in columns]), [math.nan] * len(rows)
+                    if isinstance(relation, Sum | Product):
+                        solved = relation.solve(self.frame.values[:, rows], column).tolist()
+                        gives = [round(value, columns[column].decimals) + 0.0 for value in solved]
+                    for at, value in zip(rows.tolist(), gives):
+                        found[at] = words, value
+        return self._breaches[column][row]
+
+    def tried(self, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For changed copies of these rows: whether an exact relation now holds, and whether any newly breaks."""
+        before, after = self.statuses[:, rows], statuses(self.encoder.relations, values)
+        confirmed = np.zeros(len(rows), bool)
+        for relation, was, now in zip(self.encoder.relations, before, after):
+            if isinstance(relation, Sum | Product | Lookup):
+                confirmed |= (now > 0) & (
+                    was < 0 if isinstance(relation, Lookup) and not relation.telling else was <= 0
+                )
+        return confirmed, np.asarray(((after < 0) & (before >= 0)).any(0))
+
+    def solved(self, column: int) -> np.ndarray:
+        """[row]: the value that relations to unflagged cells give this column; NaN where none do, or they differ."""
+        values, found = np.where(self.flagged, np.nan, self.frame.values), np.full(len(self.frame), np.nan)
+        disputed, about = np.zeros(len(self.frame), bool), self.encoder.columns[column]
+        for relation in (relation for relation in self.encoder.relations if column in relation.members):
+            solution = relation.solve(values, column)
+            if isinstance(relation, Sum | Product):
+                solution = solution.round(about.decimals) + 0.0
+                holds = []
+                for offset in (-about.step, 0, about.step):  # rounding may leave room for several values
+                    values[column] = solution + offset
+                    holds.append(relation.status(values) > 0)
+                solution = np.where(holds[1] & ~holds[0] & ~holds[2], solution, np.nan)
+            disputed |= np.abs(solution - found) > 0
+            found = np.where(np.isnan(found), solution, found)
+        return np.where(disputed, np.nan, found)
+
+
+Diagnoses = dict[tuple[int, int], Diagnosis]  # by column and row
+
+
+def with_repairs(frame: Frame, rows: np.ndarray, repairs: Diagnoses) -> Frame:
+    """A copy of these rows, which are sorted, with the repairs made."""
+    columns, changed = np.array([*repairs], int).reshape(-1, 2).T
+    repaired, at = frame.take(rows), np.searchsorted(rows, changed)
+    repaired.values[columns, at] = [diagnosis.value for diagnosis in repairs.values()]
+    repaired.states[columns, at] = [diagnosis.state for diagnosis in repairs.values()]
+    return repaired

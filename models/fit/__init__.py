@@ -1,0 +1,1 @@
+"""How the networks are fitted: the split, the planted errors, the training loops and distillation."""

@@ -1,0 +1,196 @@
+"""Fit the two networks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import parametrize
+
+from dqwatch.models.data.columns import State
+from dqwatch.models.data.frame import Frame
+from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN, MAX_TOKENS
+from dqwatch.models.features.encoding import Encoder
+from dqwatch.models.fit.corruption import Planter
+from dqwatch.models.fit.optimisation import descend
+from dqwatch.models.fit.smoothing import Smoothing
+from dqwatch.models.nn.cdc import CDC, INPUTS, TokenHead
+from dqwatch.models.nn.dquag import DQuaG
+
+BATCH = 256
+SPOILT_SHARE = 0.5
+_BATCHES_PLANTED_AT_ONCE = 32
+_REPAIRS_PER_NODE = 12
+_FORGETTING = 16  # a token with this many rows is hidden half of the time
+_BUMPS = np.linspace(-3, 3, 13)
+
+
+@dataclass
+class Course:
+    """What both networks are fitted on."""
+
+    encoder: Encoder
+    clean: Frame
+    device: torch.device
+    advance: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self.tokens = np.empty((len(self.encoder.nodes), len(self.clean)), np.int64)
+        self.inputs = np.empty((len(self.tokens), INPUTS, len(self.clean)), np.float32)
+        start = 0
+        for rows in self.clean.batches():
+            encoded, here = self.encoder.encode(rows, trained_on=True), slice(start, start + len(rows))
+            self.tokens[:, here], self.inputs[:, :, here], start = (
+                encoded.tokens,
+                encoded.features[:, :INPUTS],
+                here.stop,
+            )
+        self.rarity = np.zeros((len(self.tokens), MAX_TOKENS))
+        for rarity, book in zip(self.rarity, self.encoder.codebooks):
+            rarity[FIRST_VALUE_TOKEN : book.size] = _FORGETTING / (_FORGETTING + book.token_counts[FIRST_VALUE_TOKEN:])
+
+    def batches(self, array: np.ndarray) -> tuple[Tensor, ...]:
+        """Cut the last axis into contiguous batches on the device."""
+        return torch.from_numpy(array).to(self.device).unflatten(-1, (-1, BATCH)).movedim(-2, 0).contiguous().unbind()
+
+    def draws(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Rows to train on next, without end, each as often as any other."""
+        wanted, waiting = BATCH * _BATCHES_PLANTED_AT_ONCE, np.empty(0, int)
+        while True:
+            while len(waiting) < wanted:
+                waiting = np.concatenate([waiting, rng.permutation(len(self.clean))])
+            yield waiting[:wanted]
+            waiting = waiting[wanted:]
+
+
+def planned_steps(rows: int) -> tuple[int, int]:
+    """For DQuaG, which meets fresh errors on each pass, and for CDC, which would learn few rows by heart."""
+    passes = rows / BATCH
+    return int(np.clip(110 * passes, 300, 3000)), int(np.clip(55 * passes, 150, 2000))
+
+
+def fit_dquag(network: DQuaG, course: Course, steps: int, rng: np.random.Generator) -> None:
+    encoder = course.encoder
+    planter = Planter(encoder, course.clean, rng)
+    own_columns = [node.column for node in encoder.nodes]
+    judged = np.array([node.judged for node in encoder.nodes])[:, None]
+
+    def losses() -> Iterator[Tensor]:
+        for rows in course.draws(rng):
+            frame, wrong = planter.plant(rows, SPOILT_SHARE)
+            encoded = encoder.encode(frame, trained_on=True)
+            # A rare token must not become a name by which the network knows a row.
+            forgotten = rng.random(encoded.tokens.shape) < np.take_along_axis(course.rarity, encoded.tokens, 1)
+            arrays = (
+                np.where(forgotten, State.MASKED, encoded.tokens),
+                encoded.features,
+                (wrong[own_columns] & judged).astype(np.float32),
+            )
+            for tokens, features, spoilt, truth in zip(*map(course.batches, (*arrays, course.tokens[:, rows]))):
+                hidden = network.encode(tokens, features)
+                cells, whole = network.verdicts(hidden)
+                validation = functional.binary_cross_entropy_with_logits(cells, spoilt, reduction="sum")
+                validation += functional.binary_cross_entropy_with_logits(whole, spoilt.amax(0), reduction="sum")
+                counts, picked = spoilt.topk(_REPAIRS_PER_NODE)
+                guesses = network.repair(hidden.gather(2, picked[:, None].expand(-1, hidden.shape[1], -1)))
+                repair = functional.cross_entropy(guesses, truth.gather(1, picked), reduction="none")
+                yield (validation + 0.1 * (repair * counts).sum()) / BATCH
+
+    with _smoothed([(network.embed, _bumps(encoder))]):
+        _descend(network, losses(), steps, course, rate=0.01, decay=_decay(course))
+
+
+def cdc_batches(
+    course: Course, targets: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+) -> Iterator[tuple[Tensor, ...]]:
+    """Tokens and inputs with a few cells hidden, as wrong ones will be, and the `targets` of those rows."""
+    for rows in course.draws(rng):
+        tokens = course.tokens[:, rows]
+        hidden = rng.random(tokens.shape) < rng.uniform(0, min(0.2, 3 / len(tokens)), len(rows))
+        arrays = np.where(hidden, State.MASKED, tokens), course.inputs[:, :, rows] * ~hidden[:, None], targets(rows)
+        yield from zip(*map(course.batches, arrays))
+
+
+def fit_cdc(
+    network: CDC, course: Course, steps: int, rng: np.random.Generator, smoothing: Smoothing | None = None
+) -> None:
+    def targets(rows: np.ndarray) -> np.ndarray:
+        return smoothing.of_tokens(course.tokens[:, rows], rng) if smoothing else course.tokens[:, rows]
+
+    def losses() -> Iterator[Tensor]:
+        for tokens, inputs, wanted in cdc_batches(course, targets, rng):
+            predictions = network.predictions(network.contexts(tokens, inputs))
+            yield (
+                -torch.stack([chances.gather(1, wanted[nodes, None]).sum() for nodes, chances in predictions]).sum()
+                / BATCH
+            )
+
+    bumps = _bumps(course.encoder)
+    tables: list[tuple[nn.Module, list[Tensor]]] = [(network.embed, bumps)]
+    for head in network.heads:
+        assert isinstance(head, TokenHead)
+        nodes = head.nodes.tolist()
+        tables.append((head.linear, [bumps[node] for node in nodes]))
+        for at, node in enumerate(nodes):  # start from each column's own frequencies
+            counts = np.bincount(course.tokens[node], minlength=network.sizes[node]) + 0.1
+            head.linear.bias.data[at, : len(counts), 0] = torch.from_numpy(np.log(counts / counts.sum()))
+    with _smoothed(tables):
+        _descend(network, losses(), steps, course, rate=0.006, decay=0.4)
+
+
+def _decay(course: Course) -> float:
+    """The fewer the rows, the sooner a network knows them by heart."""
+    return float(np.clip(0.2 * (20_000 / len(course.clean)) ** 0.8, 0.1, 1.0))
+
+
+def _descend(
+    network: nn.Module, losses: Iterator[Tensor], steps: int, course: Course, rate: float, decay: float
+) -> None:
+    def decay_of(name: str) -> float:
+        """What a token learns for itself, and not with its neighbours, is the likeliest to be noise."""
+        return 0 if "bias" in name else 2.5 * decay if "original" in name else decay
+
+    groups: dict[float, list[Tensor]] = {}
+    for name, parameter in network.named_parameters():
+        groups.setdefault(decay_of(name), []).append(parameter)
+    settings = [{"params": parameters, "weight_decay": own} for own, parameters in groups.items()]
+    descend(torch.optim.AdamW(settings, betas=(0.9, 0.99), fused=True), losses, steps, rate, course.advance)
+
+
+def _bumps(encoder: Encoder) -> list[Tensor]:
+    """For each node [token, bump]: overlapping bumps along a number's ranks; none for categories."""
+    found = []
+    for book, ordered in zip(encoder.codebooks, encoder.ordered):
+        bumps = np.exp(-(((book.token_means(book.scores)[:, None] - _BUMPS) / 0.6) ** 2)) * ordered
+        bumps[:FIRST_VALUE_TOKEN] = 0
+        found.append(torch.tensor(bumps, dtype=torch.float32))
+    return found
+
+
+class _Smooth(nn.Module):
+    """Lets tokens of neighbouring values learn from each other's rows."""
+
+    def __init__(self, bumps: list[Tensor], weight: Tensor) -> None:
+        super().__init__()
+        self.bumps = nn.utils.rnn.pad_sequence(bumps, batch_first=True).to(weight.device)
+        self.shared = nn.Parameter(weight.new_zeros(len(bumps), len(_BUMPS), weight.shape[-1]))
+        unpadded = [node * self.bumps.shape[1] + torch.arange(len(own)) for node, own in enumerate(bumps)]
+        self.unpadded = torch.cat(unpadded).to(weight.device)
+
+    def forward(self, own: Tensor) -> Tensor:
+        """`own` is [node, token, width], or the same with the nodes' tokens end to end."""
+        smooth = self.bumps @ self.shared
+        return own + (smooth if own.dim() == 3 else smooth.flatten(0, 1).index_select(0, self.unpadded))
+
+
+@contextmanager
+def _smoothed(tables: list[tuple[nn.Module, list[Tensor]]]) -> Iterator[None]:
+    """Afterwards the shared parts are folded into plain weights, so that they cost nothing when scoring."""
+    for module, bumps in tables:
+        parametrize.register_parametrization(module, "weight", _Smooth(bumps, module.get_parameter("weight")))
+    yield
+    for module, _ in tables:
+        parametrize.remove_parametrizations(module, "weight")

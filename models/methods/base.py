@@ -1,0 +1,58 @@
+"""What every detection method offers, and what it is given."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import torch
+
+from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.frame import Frame, Framer
+from dqwatch.models.data.repairs import RepairMode
+from dqwatch.models.features.nodes import Node
+from dqwatch.models.nn.weights import Arrays
+
+
+@dataclass
+class Material:
+    """What a method learns from."""
+
+    framer: Framer
+    nodes: list[Node]
+    known: Frame  # all the distinct rows
+    fit: Frame  # those that are not held out
+    later: Frame  # those that are
+    held_out: pa.Table  # the same, as they came
+    sample: pa.Table  # of all the distinct rows, evenly spread
+    rng: np.random.Generator
+    device: torch.device
+    progress: Callable[[float], None]
+
+    def held_out_batches(self, rows: int) -> Iterator[tuple[int, list[pa.Array], Frame]]:
+        """Each with its first row."""
+        for start in range(0, self.held_out.num_rows, rows):
+            arrays = self.framer.arrays(self.held_out.slice(start, rows))
+            yield start, arrays, self.framer.frame(arrays, trained_on=True)
+
+
+class Method(Protocol):
+    rows_at_once: int
+    device: torch.device
+
+    @property
+    def settings(self) -> msgspec.Struct:
+        """With `arrays`, all that the method has learned."""
+
+    def arrays(self) -> Arrays: ...
+
+    def describe(self, whole: bool) -> list[str]:
+        """What it has learned, in lines for a person: the `whole` of it, or what fits a screen."""
+
+    def edges(self) -> list[tuple[str, str]]:
+        """The pairs of columns that its feature graph links."""
+
+    def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
+        """In order of row and column. `arrays`, `frame` and `policy` each follow the model's columns."""

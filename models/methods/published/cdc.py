@@ -1,0 +1,183 @@
+"""Conformal Data Cleaning as in Jäger and Bießmann, AISTATS 2024, with a network where the paper has AutoGluon.
+
+Each column has a predictor from all the others: conformalised quantile regression for a number, class-conditional
+sets for a category. A cell outside its interval or set is removed, and the same predictors then impute it.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor, nn
+
+from dqwatch.models.data.columns import State
+from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.frame import Frame, Framer
+from dqwatch.models.data.repairs import Certainty, RepairMode
+from dqwatch.models.detection import conformal
+from dqwatch.models.detection.prediction_sets import Expected, category_set, interval
+from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN
+from dqwatch.models.features.encoding import Encoder
+from dqwatch.models.features.nodes import Node
+from dqwatch.models.fit.loops import Course, cdc_batches, fit_cdc, planned_steps
+from dqwatch.models.fit.optimisation import descend
+from dqwatch.models.methods.base import Material
+from dqwatch.models.methods.published.imputation import imputation, in_row_order, value_nodes
+from dqwatch.models.nn.cdc import CDC, INPUTS, WIDTH
+from dqwatch.models.nn.layers import NodeLinear
+from dqwatch.models.nn.tiling import run_tiled
+from dqwatch.models.nn.weights import Arrays, load_weights, weights_of
+from dqwatch.models.recipe import Recipe
+
+_TILE = 128
+
+
+class PublishedCDCSettings(msgspec.Struct, frozen=True, tag="cdc", tag_field="method"):
+    nodes: tuple[Node, ...]
+    confidence: float
+
+
+class Network(nn.Module):
+    def __init__(self, sizes: list[int]) -> None:
+        super().__init__()
+        self.classifier = CDC(sizes)
+        self.regressor = nn.Sequential(
+            NodeLinear(len(sizes), WIDTH, WIDTH), nn.ReLU(), NodeLinear(len(sizes), WIDTH, 3, 0.1)
+        )
+
+    def forward(self, tokens: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Chances [node, token, row], and the low, middle and high quantiles [node, 3, row] as standard scores."""
+        quantiles = self.regressor(self.classifier.contexts(tokens, inputs))
+        return self.classifier(tokens, inputs).exp(), quantiles.sort(1).values
+
+
+class PublishedCDC:
+    rows_at_once = 1024
+
+    def __init__(
+        self, settings: PublishedCDCSettings, encoder: Encoder, network: Network, device: torch.device
+    ) -> None:
+        self.settings, self.encoder, self.network, self.device = settings, encoder, network.to(device), device
+        self._columns = [node.column for node in encoder.nodes]
+        self._centres = np.array([book.centre for book in encoder.codebooks])[:, None]
+        self._spreads = np.array([book.spread or 1.0 for book in encoder.codebooks])[:, None]
+
+    @classmethod
+    def learn(cls, material: Material, recipe: Recipe) -> "PublishedCDC":
+        nodes = value_nodes(material.nodes)
+        encoder = Encoder.learn(material.framer.columns, nodes, [], material.known, material.fit)
+        method = cls(PublishedCDCSettings(nodes, recipe.confidence), encoder, Network(encoder.sizes), material.device)
+        method._fit(material)
+        judged = [method._judge(frame)[:2] for _, _, frame in material.held_out_batches(cls.rows_at_once)]
+        method._calibrate(*(np.hstack(parts) for parts in zip(*judged)))
+        return method
+
+    def _fit(self, material: Material) -> None:
+        steps, done, network = planned_steps(len(material.fit))[1], count(1), self.network
+        course = Course(self.encoder, material.fit, self.device, lambda: material.progress(next(done) / steps / 2))
+        fit_cdc(network.classifier, course, steps, material.rng)
+        miss = (1 - self.settings.confidence) / 2
+        levels = torch.tensor([miss, 0.5, 1 - miss], device=self.device)[:, None]
+        targets = self._standard(material.fit).astype(np.float32)
+
+        def pinball_losses() -> Iterator[Tensor]:
+            for tokens, inputs, wanted in cdc_batches(course, lambda rows: targets[:, rows], material.rng):
+                with torch.no_grad():
+                    contexts = network.classifier.contexts(tokens, inputs)
+                errors = (wanted.nan_to_num()[:, None] - network.regressor(contexts)) * wanted.isfinite()[:, None]
+                yield torch.maximum(levels * errors, (levels - 1) * errors).mean()
+
+        descend(torch.optim.Adam(network.regressor.parameters()), pinball_losses(), steps, 0.01, course.advance)
+
+    def _calibrate(self, scores: np.ndarray, groups: np.ndarray) -> None:
+        """Both are [node, held-out row]."""
+        self._scores, self._groups, rate = scores, groups, 1 - self.settings.confidence
+        self._references = [
+            {group: np.sort(own[own_groups == group]) for group in np.unique(own_groups).tolist()}
+            for own, own_groups in zip(scores, groups)
+        ]
+        # A class with too few held-out rows is in every set.
+        self._limits = np.full((len(scores), max(self.encoder.sizes)), np.inf)
+        for limits, references in zip(self._limits, self._references):
+            limits[[*references]] = [conformal.threshold(reference, rate) for reference in references.values()]
+
+    @classmethod
+    def restore(
+        cls, framer: Framer, settings: PublishedCDCSettings, arrays: Arrays, device: torch.device
+    ) -> "PublishedCDC":
+        encoder = Encoder.restore(framer.columns, settings.nodes, [], arrays)
+        method = cls(settings, encoder, load_weights(Network(encoder.sizes), "cdc", arrays), device)
+        method._calibrate(arrays["scores"], arrays["groups"])
+        return method
+
+    def arrays(self) -> Arrays:
+        return (
+            {"scores": self._scores, "groups": self._groups} | self.encoder.arrays() | weights_of(self.network, "cdc")
+        )
+
+    def describe(self, whole: bool) -> list[str]:
+        return [
+            f"Published CDC: each column's interval or set holds {100 * self.settings.confidence:g}% of clean values."
+        ]
+
+    def edges(self) -> list[tuple[str, str]]:
+        return []
+
+    def _standard(self, frame: Frame) -> np.ndarray:
+        return ((frame.values[self._columns] - self._centres) / self._spreads).clip(-1e9, 1e9)
+
+    def _predict(self, frame: Frame, removed: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        encoded = self.encoder.encode(frame)
+        removed = np.zeros(encoded.tokens.shape, bool) if removed is None else removed
+        tokens, inputs = (
+            np.where(removed, State.MASKED, encoded.tokens),
+            encoded.features[:, :INPUTS] * ~removed[:, None],
+        )
+        chances, quantiles = run_tiled(self.network, self.device, _TILE, tokens, inputs)
+        return encoded.tokens, chances, quantiles
+
+    def _judge(self, frame: Frame) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Nonconformity scores and their calibration groups (a category's class, or one for all numbers), and more."""
+        tokens, chances, quantiles = self._predict(frame)
+        standard, ordered = np.nan_to_num(self._standard(frame)), self.encoder.ordered[:, None]
+        outside = np.maximum(quantiles[:, 0] - standard, standard - quantiles[:, 2])
+        scores = np.where(ordered, outside, 1 - np.take_along_axis(chances, tokens[:, None], 1)[:, 0])
+        groups = np.where(ordered, np.minimum(tokens, FIRST_VALUE_TOKEN), tokens)
+        return scores.astype(np.float32), groups.astype(np.uint8), chances, quantiles
+
+    def _expected(self, node: int, chances: np.ndarray, quantiles: np.ndarray) -> Expected:
+        book, column = self.encoder.codebooks[node], self.encoder.columns[self._columns[node]]
+        if not self.encoder.ordered[node]:
+            ranked = np.argsort(-chances[: book.size], kind="stable")
+            return category_set(column, book, ranked[1 - chances[ranked] <= self._limits[node, ranked]].tolist())
+        if np.isinf(margin := self._limits[node, FIRST_VALUE_TOKEN]):
+            return None, 1.0
+        low, high = (quantiles[[0, 2]] + [-margin, margin]) * self._spreads[node] + self._centres[node]
+        return interval(column, book, float(low), float(max(low, high)))
+
+    def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
+        columns, states = self.encoder.columns, frame.states[self._columns]
+        scores, groups, chances, quantiles = self._judge(frame)
+        required = np.array([columns[at].required for at in self._columns])[:, None]
+        outside = scores > np.take_along_axis(self._limits, groups.astype(int), 1)
+        flagged = np.where(states == State.OK, outside, (states != State.NULL) | required)
+        _, imputed_chances, imputed_quantiles = self._predict(frame, removed=flagged)
+        medians = imputed_quantiles[:, 1] * self._spreads + self._centres
+        guesses = np.where(self.encoder.ordered[:, None], medians, imputed_chances[:, FIRST_VALUE_TOKEN:].argmax(1))
+
+        findings = []
+        for row, node in in_row_order(flagged):
+            at, why = self._columns[node], "is not among the values that the rest of the row allows"
+            finding = imputation(columns, arrays, frame, at, row, float(guesses[node, row]), why)
+            reference = self._references[node].get(groups[node, row]) if states[node, row] == State.OK else None
+            least = 1 / (self._scores.shape[1] + 1)
+            finding.p_value = least if reference is None else float(conformal.p_values(reference, scores[node, row]))
+            finding.expected, finding.expected_size = self._expected(
+                node, chances[node, :, row], quantiles[node, :, row]
+            )
+            finding.applied = finding.value is not None and policy[at].allows(Certainty.GUESS)
+            findings.append(finding)
+        return findings

@@ -1,0 +1,173 @@
+"""DQuaG as in Dong, Sahri, Palpanas and Wang, EDBT 2025: an autoencoder of whole rows, on torch-geometric."""
+
+import warnings
+from collections.abc import Iterator
+from itertools import count
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor, nn
+
+from dqwatch.models.data.columns import State
+from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.frame import Frame, Framer
+from dqwatch.models.data.repairs import Certainty, RepairMode
+from dqwatch.models.detection import conformal
+from dqwatch.models.features.encoding import Encoder
+from dqwatch.models.features.graph import feature_graph, named_pairs, node_pairs
+from dqwatch.models.fit.optimisation import descend
+from dqwatch.models.methods.base import Material
+from dqwatch.models.methods.published.imputation import imputation, in_row_order, value_nodes
+from dqwatch.models.nn.tiling import run_tiled
+from dqwatch.models.nn.weights import Arrays, load_weights, weights_of
+from dqwatch.models.recipe import GraphLayers, Recipe
+
+FLAGGED_SHARE = 0.05  # of training rows lie above the threshold
+_WIDTH, _BATCH, _RATE = 64, 128, 0.01
+# The paper is silent on these.
+_EPOCHS, _MOST_STEPS, _NEIGHBOURS = 30, 5000, 3
+_ABSENT = -1.0
+
+
+class PublishedDQuaGSettings(msgspec.Struct, frozen=True, tag="dquag", tag_field="method"):
+    columns: tuple[int, ...]
+    lows: tuple[float, ...]
+    spans: tuple[float, ...]
+    edges: tuple[tuple[int, int], ...]
+    layers: GraphLayers
+    cell_deviations: float
+
+
+def _perceptron(outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(_WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, outputs))
+
+
+class Network(nn.Module):
+    links: Tensor
+
+    def __init__(self, settings: PublishedDQuaGSettings) -> None:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            from torch_geometric.nn import GATConv, GCNConv, GINConv  # takes seconds, so only where it is used
+
+        super().__init__()
+        make = {"gat": GATConv, "gcn": GCNConv, "gin": lambda inputs, outputs: GINConv(_perceptron(outputs))}
+        kinds = (settings.layers.split("-") * 4)[:4]
+        self.layers = nn.ModuleList(make[kind](_WIDTH if depth else 1, _WIDTH) for depth, kind in enumerate(kinds))
+        self.validation, self.repair = _perceptron(1), _perceptron(1)
+        # One graph for each row of a batch; a cell's node is numbered column * batch + row.
+        edges = torch.tensor(settings.edges, dtype=torch.long).reshape(-1, 2).T
+        self.register_buffer("links", (edges[..., None] * _BATCH + torch.arange(_BATCH)).flatten(1), persistent=False)
+
+    def forward(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """Both decoders' reconstructions of a [column, row] batch."""
+        hidden = cells.reshape(-1, 1)
+        for layer in self.layers:
+            hidden = layer(hidden, self.links).relu()
+        return self.validation(hidden).view_as(cells), self.repair(hidden).view_as(cells)
+
+
+def weighted_loss(cells: Tensor, validation: Tensor, repair: Tensor) -> Tensor:
+    """Rows that are rebuilt well weigh more in the validation loss; both losses count alike."""
+    errors = (validation - cells).square().sum(0)
+    weights = (-errors.detach() / (errors.detach().mean() + 1e-12)).softmax(0)
+    return (weights * errors).sum() + (repair - cells).square().sum(0).mean()
+
+
+def outlying_cells(errors: np.ndarray, deviations: float) -> np.ndarray:
+    """The cells whose error is that many standard deviations above the mean of their row's."""
+    return errors > errors.mean(0) + deviations * errors.std(0)
+
+
+class PublishedDQuaG:
+    rows_at_once = 8192
+
+    def __init__(
+        self,
+        framer: Framer,
+        settings: PublishedDQuaGSettings,
+        network: Network,
+        reference: np.ndarray,
+        device: torch.device,
+    ) -> None:
+        """`reference` holds the sorted reconstruction errors of training rows."""
+        self.framer, self.settings, self.reference, self.device = framer, settings, reference, device
+        self.network = network.to(device)
+        self._lows, self._spans = np.array(settings.lows)[:, None], np.array(settings.spans)[:, None]
+
+    @classmethod
+    def learn(cls, material: Material, recipe: Recipe) -> "PublishedDQuaG":
+        fit = material.fit
+        encoder = Encoder.learn(material.framer.columns, value_nodes(material.nodes), [], material.known, fit)
+        if recipe.graph:
+            pairs = node_pairs(encoder, recipe.graph)
+        else:
+            graph = feature_graph(encoder, encoder.encode(fit.sample(5000)), None, _NEIGHBOURS)
+            pairs = [(node, other) for node, others in enumerate(graph.tolist()) for other in others]
+        settings = PublishedDQuaGSettings(
+            columns=tuple(node.column for node in encoder.nodes),
+            lows=tuple(float(book.knots[0]) for book in encoder.codebooks),
+            spans=tuple(float(np.ptp(book.knots)) or 1.0 for book in encoder.codebooks),
+            edges=tuple(sorted({*pairs, *((other, one) for one, other in pairs)})),
+            layers=recipe.layers,
+            cell_deviations=recipe.cell_deviations,
+        )
+        method = cls(material.framer, settings, Network(settings), np.empty(0), material.device)
+        method._fit(material)
+        method.reference = np.sort(method._rebuild(fit.sample(30_000))[0].sum(0))
+        return method
+
+    def _fit(self, material: Material) -> None:
+        cells = torch.from_numpy(self._scaled(material.fit)).to(self.device)
+        steps, done = min(_EPOCHS * (len(material.fit) // _BATCH + 1), _MOST_STEPS), count(1)
+
+        def losses() -> Iterator[Tensor]:
+            while True:
+                batch = cells[:, torch.from_numpy(material.rng.integers(len(material.fit), size=_BATCH))]
+                yield weighted_loss(batch, *self.network(batch))
+
+        optimiser = torch.optim.Adam(self.network.parameters())
+        descend(optimiser, losses(), steps, _RATE, lambda: material.progress(next(done) / steps))
+
+    @classmethod
+    def restore(
+        cls, framer: Framer, settings: PublishedDQuaGSettings, arrays: Arrays, device: torch.device
+    ) -> "PublishedDQuaG":
+        return cls(framer, settings, load_weights(Network(settings), "dquag", arrays), arrays["reference"], device)
+
+    def arrays(self) -> Arrays:
+        return {"reference": self.reference} | weights_of(self.network, "dquag")
+
+    def describe(self, whole: bool) -> list[str]:
+        return [f"Published DQuaG ({self.settings.layers}): flags rows rebuilt worse than 95% of the training rows."]
+
+    def edges(self) -> list[tuple[str, str]]:
+        return named_pairs([self.framer.columns[at].name for at in self.settings.columns], self.settings.edges)
+
+    def _scaled(self, frame: Frame) -> np.ndarray:
+        """Numbers and label codes scaled to 0..1. The paper has no nulls or unseen labels: here they lie outside."""
+        columns = list(self.settings.columns)
+        scaled = ((frame.values[columns] - self._lows) / self._spans).clip(-1e6, 1e6)
+        return np.where(frame.states[columns] == State.OK, scaled, _ABSENT).astype(np.float32)
+
+    def _rebuild(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's squared error, and the repair decoder's value for it."""
+        cells = self._scaled(frame)
+        validation, repair = run_tiled(self.network, self.device, _BATCH, cells)
+        return (validation - cells).astype(float) ** 2, repair * self._spans + self._lows
+
+    def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
+        errors, repairs = self._rebuild(frame)
+        totals, outlying = errors.sum(0), outlying_cells(errors, self.settings.cell_deviations)
+        # In a narrow table no cell can pass the cell rule, so a flagged row also names its worst cell.
+        named = (outlying | (errors == errors.max(0))) & (totals > np.quantile(self.reference, 1 - FLAGGED_SHARE))
+        p_values, findings = conformal.p_values(self.reference, totals), []
+        for row, node in in_row_order(named):
+            at, why = self.settings.columns[node], "is rebuilt badly, in a row that does not fit the training data"
+            finding = imputation(self.framer.columns, arrays, frame, at, row, float(repairs[node, row]), why)
+            finding.p_value = float(p_values[row])
+            guessed = bool(outlying[node, row]) and finding.value is not None
+            finding.applied = guessed and policy[at].allows(Certainty.GUESS)
+            findings.append(finding)
+        return findings

@@ -1,0 +1,66 @@
+"""CDC (Jäger and Bießmann, AISTATS 2024): for each column, a predictor of its value from all the others."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from dqwatch.models.nn.layers import NodeLinear, TokenEmbedding
+
+WIDTH = 64
+INPUTS = 2  # a cell's score and size
+_SIZE_CLASSES = (16, 64, 128, 256)
+
+
+class TokenHead(nn.Module):
+    """Predicts the tokens of nodes that have about as many, so that little work goes into padding."""
+
+    nodes: Tensor
+    padding: Tensor
+
+    def __init__(self, nodes: Sequence[int], sizes: Sequence[int]) -> None:
+        super().__init__()
+        own = torch.tensor([sizes[node] for node in nodes])
+        unused = torch.arange(int(own.max()))[None, :, None] >= own[:, None, None]
+        self.register_buffer("nodes", torch.tensor(nodes), persistent=False)
+        self.register_buffer("padding", unused * -60.0, persistent=False)
+        self.linear = NodeLinear(len(nodes), WIDTH, int(own.max()), gain=0.05)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        own = hidden.index_select(0, self.nodes)
+        return torch.baddbmm(self.linear.bias + self.padding, self.linear.weight, own).log_softmax(1)
+
+
+class CDC(nn.Module):
+    """All the leave-one-out predictors as one network: each sees the sum of the row less its own cell."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.sizes = sizes
+        self.embed = TokenEmbedding(sizes, WIDTH)
+        self.measure = NodeLinear(len(sizes), INPUTS, WIDTH, gain=0.3)
+        self.first = NodeLinear(len(sizes), WIDTH, WIDTH)
+        self.second = NodeLinear(len(sizes), WIDTH, WIDTH)
+        classes: dict[int, list[int]] = {}
+        for node, size in enumerate(sizes):
+            classes.setdefault(min(limit for limit in _SIZE_CLASSES if size <= limit), []).append(node)
+        self.groups = [*classes.values()]  # the nodes of each head
+        self.heads = nn.ModuleList(TokenHead(nodes, sizes) for nodes in classes.values())
+
+    def contexts(self, tokens: Tensor, inputs: Tensor) -> Tensor:
+        """[node, width, row]: what the other cells of the row say of each."""
+        cells = self.measure(inputs).add_(self.embed(tokens))
+        hidden = self.first(cells.sum(0) - cells).relu_()
+        return self.second(hidden).relu_() + hidden
+
+    def predictions(self, hidden: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Groups of nodes, with the log chances [node, token, row] of their tokens."""
+        for head in self.heads:
+            assert isinstance(head, TokenHead)
+            yield head.nodes, head(hidden)
+
+    def forward(self, tokens: Tensor, inputs: Tensor) -> Tensor:
+        chances = inputs.new_full((len(self.sizes), max(self.sizes), tokens.shape[1]), -60.0)
+        for nodes, predicted in self.predictions(self.contexts(tokens, inputs)):
+            chances[nodes, : predicted.shape[1]] = predicted
+        return chances

@@ -1,0 +1,19 @@
+"""A network's weights as named arrays, which is how a model file holds them."""
+
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+Arrays = dict[str, np.ndarray]
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def weights_of(network: nn.Module, prefix: str) -> Arrays:
+    return {f"{prefix}.{name}": tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+
+
+def load_weights(network: Network, prefix: str, arrays: Arrays) -> Network:
+    network.load_state_dict({name: torch.tensor(arrays[f"{prefix}.{name}"]) for name in network.state_dict()})
+    return network

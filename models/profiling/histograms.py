@@ -1,0 +1,61 @@
+"""How each column's values are spread in training, and how far that wanders from stretch to stretch."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.frame import Frame
+
+BUCKETS = 16
+NULL_BUCKET = BUCKETS - 1
+UNCOUNTED = BUCKETS
+STRETCH = 1000  # records
+_LEAST_SHIFT = 0.25
+
+
+class Spread(msgspec.Struct, frozen=True):
+    edges: tuple[float, ...]
+    shares: tuple[float, ...]
+    shift_limit: float  # a stretch that is further than this from `shares`, in total variation, has drifted
+    longest_run: int  # of training rows in one bucket
+
+    def shift(self, counts: Sequence[int]) -> float:
+        rows = max(sum(counts), 1)
+        return sum([abs(count / rows - share) for count, share in zip(counts, self.shares)]) / 2
+
+
+def _buckets(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> np.ndarray:
+    found = (values >= np.array(edges)[:, None]).view(np.uint8).sum(0, np.uint8)
+    found[states == State.NULL] = NULL_BUCKET
+    found[states == State.MASKED] = UNCOUNTED
+    return found
+
+
+def bucket_frame(spreads: Sequence[Spread], frame: Frame) -> np.ndarray:
+    """[column, row]"""
+    return np.array([_buckets(spread.edges, *cells) for spread, *cells in zip(spreads, frame.values, frame.states)])
+
+
+def learn_spreads(columns: Sequence[Column], frame: Frame) -> list[Spread]:
+    """`frame` is in the order of the stream."""
+    return [_learn(column, *cells) for column, *cells in zip(columns, frame.values, frame.states)]
+
+
+def _learn(column: Column, values: np.ndarray, states: np.ndarray) -> Spread:
+    present, edges = values[np.isfinite(values)], np.empty(0)
+    # Open categories turn over by nature, like clocks and identifiers: of those, only nulls are counted.
+    if column.role is Role.CATEGORY and not column.open:
+        edges = np.arange(1.0, min(len(column.values), NULL_BUCKET))
+    elif column.role is Role.NUMBER and len(present):
+        cuts = np.quantile(present, np.arange(1, NULL_BUCKET) / NULL_BUCKET, method="lower")
+        cuts, repeats = np.unique(cuts, return_counts=True)
+        edges = np.sort([*(cuts - column.step / 2), *(cuts[repeats > 1] + column.step / 2)])
+    buckets = _buckets(edges.tolist(), values, states)
+    shares = np.bincount(buckets, minlength=BUCKETS) / len(buckets)
+    stretches = np.array_split(buckets, max(len(buckets) // STRETCH, 1))
+    shifts = [np.abs(np.bincount(part, minlength=BUCKETS) / len(part) - shares).sum() / 2 for part in stretches]
+    runs = np.diff(np.flatnonzero(np.diff(buckets.astype(int), prepend=-1, append=-1)))
+    limit = min(_LEAST_SHIFT + max(shifts), 1.0)
+    return Spread(tuple(edges.tolist()), tuple(shares.tolist()), float(limit), int(runs.max()))

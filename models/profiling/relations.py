@@ -1,0 +1,154 @@
+"""Relations between columns that hold on nearly all clean rows.
+
+Each works on a frame's `values`. `status` gives 1 where it holds, -1 where it is broken and 0 where it has
+nothing to say. `solve` gives the value that one member must have, or NaN where the others do not settle it.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from dqwatch.models.data.backend import Array, Constants, Index, as_type, library_of
+from dqwatch.models.data.calendar import is_part_of
+
+_LEAST_ROWS = 30
+
+
+def _status(holds: Array, gap: Array) -> Array:
+    return (as_type(holds, "int8") * 2 - 1) * library_of(gap).isfinite(gap)
+
+
+class _Relation(msgspec.Struct, frozen=True, tag_field="kind", dict=True):
+    target: int
+    sources: tuple[int, ...]
+
+    @property
+    def members(self) -> tuple[int, ...]:
+        return (self.target, *self.sources)
+
+    def solve(self, values: Array, member: int) -> Array:
+        return np.full(values.shape[1], np.nan)
+
+
+class _Equation(_Relation, frozen=True):
+    weights: tuple[float, ...]
+    constant: float
+    tolerance: float
+
+    def status(self, values: Array) -> Array:
+        gap = abs(self.solve(values, self.target) - values[self.target])
+        return _status(gap <= self.tolerance + 1e-12 * abs(values[self.target]), gap)
+
+
+class Sum(_Equation, frozen=True, tag="sum"):
+    """target = constant + the sum of weight * source"""
+
+    def solve(self, values: Array, member: int) -> Array:
+        weights = {self.target: -1.0, **dict(zip(self.sources, self.weights))}
+        own = weights.pop(member)
+        return sum((weight * values[at] for at, weight in weights.items()), self.constant) / -own
+
+    def describe(self, names: Sequence[str]) -> str:
+        terms = [
+            ("- " if weight < 0 else "+ ") + (f"{abs(weight):g} * " if abs(weight) != 1 else "") + names[at]
+            for at, weight in zip(self.sources, self.weights)
+        ]
+        terms += [f"{'-' if self.constant < 0 else '+'} {abs(self.constant):g}"] if self.constant else []
+        return f"{names[self.target]} = {' '.join(terms).removeprefix('+ ')}"
+
+
+class Product(_Equation, frozen=True, tag="product"):
+    """target = constant * the product of source ** weight, each weight 1 or -1"""
+
+    def solve(self, values: Array, member: int) -> Array:
+        powers = {self.target: -1.0, **dict(zip(self.sources, self.weights))}
+        own, xp = powers.pop(member), library_of(values)
+        solved = xp.full_like(values[0], self.constant)
+        with np.errstate(all="ignore"):
+            for at, power in powers.items():
+                solved = solved * values[at] if power > 0 else solved / values[at]
+            solved = solved if own < 0 else 1 / solved
+        return xp.where(xp.isfinite(solved), solved, np.nan)
+
+    def describe(self, names: Sequence[str]) -> str:
+        terms = " ".join(f"{'*' if power > 0 else '/'} {names[at]}" for at, power in zip(self.sources, self.weights))
+        return f"{names[self.target]} = " + (terms[2:] if self.constant == 1 else f"{self.constant:g} {terms}")
+
+
+class Order(_Relation, frozen=True, tag="order"):
+    """source <= target"""
+
+    def status(self, values: Array) -> Array:
+        gap = values[self.target] - values[self.sources[0]]
+        return _status(gap >= 0, gap)
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"{names[self.sources[0]]} <= {names[self.target]}"
+
+
+class Lookup(_Relation, frozen=True, tag="lookup"):
+    """One or two sources settle the target. `keys` holds a sorted tuple for each source."""
+
+    keys: tuple[tuple[float, ...], ...]
+    results: tuple[float, ...]
+
+    @cached_property
+    def _table(self) -> tuple[list[Index], Index | None, Constants]:
+        """An index of each source, one of their pairs, and the results with NaN for what is not there."""
+        keys = np.array(self.keys, float)
+        sources = [Index(np.unique(own)) for own in keys]
+        pairs = Index(_paired(sources, keys)) if len(keys) > 1 else None
+        return sources, pairs, Constants(results=np.array([*self.results, np.nan]))
+
+    @cached_property
+    def telling(self) -> bool:
+        """Whether it is unlikely to hold by chance."""
+        return bool(np.unique(self.results, return_counts=True)[1].max() < 0.3 * len(self.results))
+
+    def solve(self, values: Array, member: int) -> Array:
+        if member != self.target:
+            return super().solve(values, member)
+        (sources, pairs, constants), wanted = self._table, [values[at] for at in self.sources]
+        at = pairs.find(_paired(sources, wanted)) if pairs else sources[0].find(wanted[0])
+        return constants.beside(values).results[at]
+
+    def status(self, values: Array) -> Array:
+        gap = self.solve(values, self.target) - values[self.target]
+        return _status(gap == 0, gap)
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"{names[self.target]} follows from {' and '.join(names[at] for at in self.sources)}"
+
+
+class DatePart(_Relation, frozen=True, tag="date_part"):
+    """The target is the year, month or day of the source, in some time zone."""
+
+    part: str
+
+    def status(self, values: Array) -> Array:
+        numbers, seconds = values[self.target], values[self.sources[0]]
+        return _status(is_part_of(numbers, seconds, self.part), numbers + seconds)
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"{names[self.target]} is the {self.part} of {names[self.sources[0]]}"
+
+
+Relation = Sum | Product | Order | Lookup | DatePart
+
+
+def _paired(sources: list[Index], keys: Array) -> Array:
+    return as_type(sources[0].find(keys[0]) * (sources[1].size + 1) + sources[1].find(keys[1]), "float64")
+
+
+def statuses(relations: Sequence[Relation], values: Array) -> Array:
+    """[relation, row]"""
+    found = [relation.status(values) for relation in relations]
+    return library_of(values).stack(found) if found else as_type(values[:0], "int8")
+
+
+def share_holding(relation: Relation, values: np.ndarray) -> float:
+    """Of the rows that it has something to say about; 0 where those are too few to tell."""
+    status = relation.status(values)
+    return float(np.mean(status[status != 0] > 0)) if np.count_nonzero(status) >= _LEAST_ROWS else 0.0

@@ -1,0 +1,123 @@
+"""Decide how certain each suggested repair is, and so which modes write it."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.findings import Reason
+from dqwatch.models.data.repairs import Certainty
+from dqwatch.models.detection.cascade import Scorer
+from dqwatch.models.detection.suspects import UNSEEN_STATES, Diagnoses, Suspects, with_repairs
+from dqwatch.models.repair.witnesses import Witness, witnessed
+
+_STILL_WRONG = 0.0  # log odds
+_MOST_KINDS = 50  # an open column with more values than this holds names or ids, and a new one is routine
+_STRANGE = (Reason.MISSING, Reason.OUT_OF_RANGE, Reason.SCALE, Reason.SIGN)
+
+
+class Restraint(msgspec.Struct, frozen=True):
+    """A repair that would have changed training rows, which counts against its cause in that column."""
+
+    column: str
+    reason: Reason
+    certainty: Certainty  # that it would have had, and is denied
+    rows: int
+
+
+def grade(
+    suspects: Suspects, found: Diagnoses, scorer: Scorer, witnesses: Sequence[Witness], restraints: Sequence[Restraint]
+) -> None:
+    """Raises each cause that has a witness to `SAFE`, then lowers what the record or training speaks against."""
+    causes = {cell: diagnosis for cell, diagnosis in found.items() if diagnosis.recognised}
+    proven = {cell for cell, given in zip(causes, witnessed(suspects, causes, witnesses)) if given} if causes else set()
+    for cell in proven:
+        found[cell].certainty = Certainty.SAFE
+    _restrain(suspects, found, restraints)
+    _defer_to_the_unexplained(suspects, found)
+    _verify(suspects, scorer, found, witnesses)
+
+
+def _lower(found: Diagnoses, cell: tuple[int, int], most: Certainty) -> None:
+    """The halves of a swap stand or fall together."""
+    diagnosis = found[cell]
+    diagnosis.certainty = min(diagnosis.certainty, most)
+    if diagnosis.partner is not None:
+        found[diagnosis.partner, cell[1]].certainty = diagnosis.certainty
+
+
+def _restrain(suspects: Suspects, found: Diagnoses, restraints: Sequence[Restraint]) -> None:
+    denied = {(restraint.column, restraint.reason, restraint.certainty) for restraint in restraints}
+    columns = suspects.encoder.columns
+    lowered = {
+        (at, row): Certainty(diagnosis.certainty - 1)
+        for (at, row), diagnosis in found.items()
+        if (columns[at].name, diagnosis.reason, diagnosis.certainty) in denied
+    }
+    for cell, certainty in lowered.items():
+        _lower(found, cell, certainty)
+
+
+def _defer_to_the_unexplained(suspects: Suspects, found: Diagnoses) -> None:
+    """A new currency or pack size may explain an odd amount, and a new kind of record its empty fields.
+
+    So a number or an empty cell is repaired no more surely than the record's unknown categories are, and safely
+    only if its other empty and extreme cells are too.
+    """
+    columns, states = suspects.encoder.columns, suspects.frame.states
+    certainties, strange = np.zeros(states.shape, np.int8), np.zeros(states.shape, bool)
+    for cell, diagnosis in found.items():
+        certainties[cell] = diagnosis.certainty
+        strange[cell] = diagnosis.reason in _STRANGE and columns[cell[0]].role in (Role.NUMBER, Role.CATEGORY)
+
+    def least(cells: np.ndarray) -> np.ndarray:
+        return np.asarray(np.where(cells, certainties, Certainty.SAFE).min(0))
+
+    categories = np.array([column.role is Role.CATEGORY for column in columns])[:, None]
+    routine = np.array([column.open and len(column.values) > _MOST_KINDS for column in columns])[:, None]
+    unknown = categories & np.isin(states, UNSEEN_STATES)
+    with_witness = np.minimum(least(unknown & ~routine), least(strange).clip(min=Certainty.LIKELY)).tolist()
+    without = least(unknown).tolist()
+    for (at, row), diagnosis in found.items():
+        empty = states[at, row] == State.NULL
+        if diagnosis.certainty > Certainty.GUESS and (empty or (columns[at].numeric and states[at, row] == State.OK)):
+            most = with_witness[row] if empty or diagnosis.certainty is Certainty.SAFE else without[row]
+            if most < diagnosis.certainty:
+                _lower(found, (at, row), Certainty(most))
+
+
+def _verify(suspects: Suspects, scorer: Scorer, found: Diagnoses, witnesses: Sequence[Witness]) -> None:
+    """A repair must look right once made, and break no relation. A safe one must do so without the likely ones."""
+    trials = sorted({(row, d.certainty) for (_, row), d in found.items() if d.certainty > Certainty.GUESS})
+    if not trials:
+        return
+    places = {trial: place for place, trial in enumerate(trials)}
+    made = {
+        (column, places[row, level]): diagnosis
+        for (column, row), diagnosis in found.items()
+        for level in (Certainty.LIKELY, Certainty.SAFE)
+        if level <= diagnosis.certainty and (row, level) in places
+    }
+    rows = np.array([row for row, _ in trials])
+    unclear, scores, statuses = scorer.second_look(with_repairs(suspects.frame.take(rows), np.arange(len(rows)), made))
+    doubtful, relations = scores > _STILL_WRONG, suspects.encoder.relations
+    for relation, before, after in zip(relations, suspects.statuses[:, rows], statuses):
+        doubtful[list(relation.members)] |= (after < 0) & (before >= 0)
+    disputed = np.zeros_like(doubtful)
+    for witness in witnesses:
+        disputed[list(relations[witness.relation].members)] |= statuses[witness.relation] < 0
+    clear = np.asarray(~doubtful.any(0))
+    clear[unclear] = False
+    for (column, row), diagnosis in found.items():
+        if diagnosis.certainty is Certainty.SAFE:
+            place = places[row, Certainty.SAFE]
+            if doubtful[column, place] or (disputed[column, place] and diagnosis.recognised):
+                _lower(found, (column, row), Certainty.LIKELY)
+    for (column, row), diagnosis in found.items():
+        if diagnosis.certainty > Certainty.GUESS:
+            # Where the row had only safe repairs, their trial stands for the likely ones too.
+            place = places[row, diagnosis.certainty if (row, diagnosis.certainty) in places else Certainty.SAFE]
+            diagnosis.clears = bool(clear[place])
+            if doubtful[column, place]:
+                _lower(found, (column, row), Certainty.GUESS)

@@ -1,0 +1,102 @@
+"""Give every flagged cell a reason, and a value to suggest where there is one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dqwatch.models.data.cells import means_null
+from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.findings import Reason
+from dqwatch.models.data.repairs import Certainty
+from dqwatch.models.detection.cascade import BY_RULE, Scorer
+from dqwatch.models.detection.suspects import UNSEEN_STATES, Diagnoses, Diagnosis, Suspects
+from dqwatch.models.repair.number_causes import diagnose_numbers, diagnose_times
+from dqwatch.models.repair.text_causes import diagnose_texts, strangeness
+
+_STATE_REASONS = {State.NULL: Reason.MISSING, State.INVALID: Reason.WRONG_TYPE, State.ODD: Reason.ODD_SHAPE}
+_LEAST_CORRELATION = 0.2
+
+
+def diagnose(suspects: Suspects, scorer: Scorer) -> Diagnoses:
+    """Also flags the other half of each swap."""
+    hopeful = replace(suspects, flagged=suspects.flagged & ~suspects.hopeless)
+    found = diagnose_numbers(hopeful) | diagnose_times(hopeful) | diagnose_texts(hopeful)
+    explained = np.zeros_like(suspects.flagged)
+    explained[*np.array([*found], int).reshape(-1, 2).T] = True
+    for column, row in np.argwhere(suspects.flagged & ~explained).tolist():
+        found[column, row] = Diagnosis(_symptom(suspects, column, row))
+    suspects.flagged |= explained
+    _spare_joint_extremes(suspects, found, explained)
+    _suggest_values(suspects, scorer, found)
+    return found
+
+
+def _symptom(suspects: Suspects, column: int, row: int) -> Reason:
+    encoder, value = suspects.encoder, suspects.frame.values[column, row]
+    about = encoder.columns[column]
+    if about.role is Role.CATEGORY and suspects.frame.states[column, row] in UNSEEN_STATES:
+        return strangeness(suspects, column, row)
+    if reason := _STATE_REASONS.get(suspects.frame.states[column, row]):
+        return reason
+    if about.low is not None and about.high is not None and not about.low <= value <= about.high:
+        return Reason.OUT_OF_RANGE
+    if suspects.breach(column, row):
+        return Reason.BROKEN_RELATION
+    if about.role is Role.NUMBER:
+        knots = encoder.codebooks[encoder.node_of[column]].knots
+        if not knots[0] <= value <= knots[-1]:
+            return Reason.OUT_OF_RANGE
+    return Reason.UNLIKELY
+
+
+def _spare_joint_extremes(suspects: Suspects, found: Diagnoses, explained: np.ndarray) -> None:
+    """Numbers that rise together, and are both beyond their range for no known cause, bear each other out.
+
+    That is how a bulk order or a storm looks, so neither gets a guess.
+    """
+    encoder = suspects.encoder
+    extremes = [cell for cell, diagnosis in found.items() if diagnosis.reason is Reason.OUT_OF_RANGE]
+    if not extremes:
+        return
+    sides = np.zeros((len(encoder.nodes), len(suspects.frame)))  # 1 above the range, and -1 below it
+    for column, node in encoder.node_of.items():
+        if encoder.columns[column].role is Role.NUMBER:
+            values, knots = suspects.frame.values[column], encoder.codebooks[node].knots
+            sides[node] = ~explained[column] * ((values > knots[-1]).astype(int) - (values < knots[0]))
+    for column, row in (cell for cell in extremes if cell[0] in encoder.node_of):
+        node = encoder.node_of[column]
+        together = encoder.partial_correlations[node] * sides[:, row] * sides[node, row]
+        found[column, row].verbatim = bool(together.max() > _LEAST_CORRELATION)
+
+
+def _suggest_values(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> None:
+    """Where no cause gave a value: the one that a relation settles, or else the networks' guess."""
+    encoder, frame = suspects.encoder, suspects.frame
+    wanted: dict[int, list[int]] = {}
+    for (column, row), diagnosis in found.items():
+        if diagnosis.value is not None or diagnosis.verbatim or suspects.hopeless[row]:
+            continue
+        about = encoder.columns[column]
+        if (about.role is Role.NUMBER or about.values) and not _merely_new(suspects, column, row):
+            wanted.setdefault(column, []).append(row)
+    if not wanted:
+        return
+    asked = np.unique(np.concatenate([*wanted.values()]))
+    hints = scorer.restorations(frame.take(asked))
+    for column, rows in wanted.items():
+        node, solved = encoder.node_of[column], suspects.solved(column)[rows]
+        guesses = suspects.beliefs.guess(node, np.array(rows), hints[node][:, np.searchsorted(asked, rows)])
+        for row, value, settled in zip(rows, np.where(np.isnan(solved), guesses, solved).tolist(), ~np.isnan(solved)):
+            diagnosis = found[column, row]
+            if value != frame.values[column, row]:
+                diagnosis.value = value
+                # A broken relation may be a true change, like a new fee. A cell with no value has nothing to lose.
+                empty = frame.states[column, row] in (State.NULL, State.INVALID)
+                if settled and empty and suspects.scores[column, row] > BY_RULE:
+                    diagnosis.certainty = Certainty.LIKELY
+                    diagnosis.recognised = means_null(suspects.text(column, row))  # other text may say something
+
+
+def _merely_new(suspects: Suspects, column: int, row: int) -> bool:
+    """In an open column a new value is flagged only for breaking a lookup, which then says what it should be."""
+    return suspects.frame.states[column, row] == State.NEW and not suspects.encoder.columns[column].open

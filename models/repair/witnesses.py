@@ -1,0 +1,103 @@
+"""Whether a record's other fields give a repair's value by themselves."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.findings import Reason
+from dqwatch.models.data.names import names_a_code
+from dqwatch.models.detection.suspects import UNSEEN_STATES, Diagnoses, Suspects
+from dqwatch.models.profiling.relations import Lookup, Product, Relation, Sum
+
+# The share of exceptions that a witness may have had. A filled cell is wrong as often as its relation is,
+# while a cause and a relation that agree on a value have each other's support.
+_MOST_EXCEPTIONS, _MOST_EXCEPTIONS_TO_FILL = 0.01, 0.002
+_LEAST_LATER_ROWS = 30
+_LEAST_PAIRS = 20
+_ROUNDING = 0.01  # an equation must pin a value down to this share of it, or to its last digit
+# In log odds. `total = price * count` gives the price as readily as the total, so the networks must know which is off.
+_LEAST_LEAD = 3.0
+
+
+class Witness(msgspec.Struct, frozen=True):
+    """A relation that may vouch for a repair."""
+
+    relation: int  # its place among the model's relations
+    exceptions: float  # the share of rows that broke it
+
+
+def can_witness(relation: Relation, columns: Sequence[Column]) -> bool:
+    """An order gives no value, and amounts are no key: two things may well have one price."""
+    if isinstance(relation, Lookup):
+        numbers = [columns[at] for at in relation.sources if columns[at].role is Role.NUMBER]
+        return len(numbers) < 2 and not any(column.decimals for column in numbers)
+    return isinstance(relation, Sum | Product)
+
+
+def choose_witnesses(
+    relations: Sequence[Relation], columns: Sequence[Column], mined_on: np.ndarray, later: np.ndarray
+) -> tuple[Witness, ...]:
+    """The relations that held nearly without exception, also on `later` rows that they were not mined on."""
+    chosen = []
+    for index, relation in enumerate(relations):
+        statuses = relation.status(mined_on), relation.status(later)
+        if can_witness(relation, columns) and np.count_nonzero(statuses[1]) >= _LEAST_LATER_ROWS:
+            exceptions = max(np.count_nonzero(own < 0) / np.count_nonzero(own) for own in statuses)
+            if exceptions <= _MOST_EXCEPTIONS:
+                chosen.append(Witness(index, round(float(exceptions), 6)))
+    return tuple(chosen)
+
+
+def _may_gain_values(lookup: Lookup, columns: Sequence[Column]) -> bool:
+    """With one town to each of a few countries, the town follows from the country only until the next town comes.
+
+    Many such pairs, or a code and its name, are one to one by nature.
+    """
+    few_pairs = len(lookup.results) < _LEAST_PAIRS and len({*lookup.results}) == len(lookup.results)
+    return few_pairs and not any(names_a_code(columns[at].name) for at in lookup.members)
+
+
+def witnessed(suspects: Suspects, repairs: Diagnoses, witnesses: Sequence[Witness]) -> np.ndarray:
+    """For each repair, whether a relation that did not hold gives its value from cells that it leaves alone.
+
+    Both halves of a swap need a witness of their own.
+    """
+    columns, rows = np.array([*repairs], int).reshape(-1, 2).T
+    each = np.arange(len(rows))
+    values = np.array([repair.value for repair in repairs.values()], float)
+    partners = np.array([-1 if repair.partner is None else repair.partner for repair in repairs.values()], int)
+    negated = np.array([repair.reason is Reason.SIGN for repair in repairs.values()], bool)
+    filled = np.isin(suspects.frame.states[columns, rows], (State.NULL, State.INVALID))
+    unseen = np.isin(suspects.frame.states[columns, rows], UNSEEN_STATES)
+    steps = np.array([column.step for column in suspects.encoder.columns])[columns]
+    margins = np.maximum(steps, _ROUNDING * np.abs(values) * ~filled)
+    trials, scores = suspects.frame.values[:, rows], suspects.scores[:, rows]
+    doubts = scores[columns, each]
+    scores[columns, each] = -np.inf
+
+    relations = [suspects.encoder.relations[witness.relation] for witness in witnesses]
+    for witness, relation in zip(witnesses, relations):  # a cell that another witness disputes vouches for nothing
+        apart = ~np.isin(columns, relation.members) & ~np.isin(partners, relation.members)
+        scores[np.ix_(relation.members, apart & (suspects.statuses[witness.relation, rows] < 0))] = np.inf
+
+    def holds(relation: Relation, offset: np.ndarray | float) -> np.ndarray:
+        trials[columns, each] = values + offset
+        return np.asarray(relation.status(trials) > 0)
+
+    found = np.zeros(len(rows), bool)
+    for witness, relation in zip(witnesses, relations):
+        members = list(relation.members)
+        gives = np.isin(columns, members)
+        if isinstance(relation, Lookup):  # it reads one way only; and a refund has the list price too, but for its sign
+            gives = (columns == relation.target) & ~negated
+            if gives.any() and _may_gain_values(relation, suspects.encoder.columns):
+                gives &= ~unseen
+        gives &= (suspects.statuses[witness.relation, rows] <= 0) & ~np.isin(partners, members)
+        gives &= scores[members].max(0) <= doubts - _LEAST_LEAD
+        gives &= ~filled | (witness.exceptions <= _MOST_EXCEPTIONS_TO_FILL)
+        if gives.any():
+            found |= gives & holds(relation, 0.0) & ~holds(relation, margins) & ~holds(relation, -margins)
+    by_cell = dict(zip(repairs, found.tolist()))
+    return found & [partner < 0 or by_cell[partner, row] for partner, row in zip(partners.tolist(), rows.tolist())]

@@ -1,0 +1,72 @@
+"""The options of the commands that score a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dqwatch.models.data.repairs import RepairMode
+from dqwatch.monitor.cli.options import (
+    ColumnRepairOption,
+    ConfigOption,
+    DecimalOption,
+    Device,
+    DeviceOption,
+    EncodingOption,
+    ModelArgument,
+    RepairOption,
+    ReportOption,
+    SeedOption,
+    WindowSizeOption,
+    option,
+    repair_policy,
+)
+
+INCIDENT = 1
+
+
+def check(
+    model: ModelArgument,
+    data: Annotated[Path, typer.Argument(help="Records as CSV, Parquet or JSON Lines.")],
+    findings: Annotated[Path | None, option("findings", "Write a row for each wrong cell here.")] = None,
+    repaired: Annotated[Path | None, option("repaired", "Write the data, with repairs made, here.")] = None,
+    windows: Annotated[Path | None, option("windows", "Write a JSON line for each window here.")] = None,
+    events: Annotated[Path | None, option("events", "Write a JSON line for each alert event here.")] = None,
+    report: ReportOption = None,
+    window_size: WindowSizeOption = 1000,
+    repair: RepairOption = RepairMode.SAFE,
+    column_repair: ColumnRepairOption = None,
+    encoding: EncodingOption = "utf-8",
+    decimal: DecimalOption = None,
+    device: DeviceOption = Device.AUTO,
+    config: ConfigOption = None,
+) -> None:
+    """Score a file. Exits with 1 if it holds an incident."""
+    policy = repair_policy(repair, column_repair)
+    from dqwatch.monitor.commands import check as command
+    from dqwatch.monitor.offline.files.base import TextOptions
+
+    outputs = command.Outputs(findings, repaired, windows, events, report)
+    if command.check(model, data, TextOptions(encoding, decimal), outputs, window_size, policy, device):
+        raise typer.Exit(INCIDENT)
+
+
+def evaluate(
+    model: ModelArgument,
+    data: Annotated[Path, typer.Argument(help="Clean records that the model was not trained on.")],
+    results: Annotated[Path | None, option("results", "Write a JSON line for each column and kind here.")] = None,
+    harm: Annotated[Path | None, option("harm", "Write a JSON line for each column and repair mode here.")] = None,
+    report: ReportOption = None,
+    errors: Annotated[int, option("errors", "How many to plant of each kind in each column.", min=1)] = 200,
+    seed: SeedOption = 0,
+    encoding: EncodingOption = "utf-8",
+    decimal: DecimalOption = None,
+    device: DeviceOption = Device.AUTO,
+    config: ConfigOption = None,
+) -> None:
+    """Show what each repair mode would change in your own records, then plant errors and show what is caught."""
+    from dqwatch.monitor.commands import evaluate as command
+    from dqwatch.monitor.offline.files.base import TextOptions
+
+    outputs = command.Outputs(results, harm, report)
+    command.evaluate(model, data, TextOptions(encoding, decimal), outputs, errors, seed, device)

@@ -1,0 +1,85 @@
+"""`dqwatch inspect`, `accept` and `refresh`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from dqwatch.models import store
+from dqwatch.models.accepting import accept as with_accepted
+from dqwatch.models.accepting import accepting
+from dqwatch.models.atomic import replacing
+from dqwatch.models.data.columns import Role
+from dqwatch.models.errors import InputError
+from dqwatch.models.fit import splitting
+from dqwatch.models.model import Model
+from dqwatch.models.placement import load_model
+from dqwatch.models.profiling.roles import profile_columns
+from dqwatch.monitor.commands.terminal import console, say, table_of
+from dqwatch.monitor.commands.train import show_roles, train_with_progress
+from dqwatch.monitor.formats.batch import Batch
+from dqwatch.monitor.incidents.ratio_test import RatioTest
+from dqwatch.monitor.offline.incident_free import calm_rows
+from dqwatch.monitor.offline.sampling import gather
+
+_LEAST_CALM = 0.1
+
+
+def inspect(path: Path) -> None:
+    model = store.load(path)
+    rows, recipe = model.provenance.rows, model.provenance.recipe
+    say(f"Model {model.id}: method {recipe.method}, trained on {rows:,} rows with seed {recipe.seed}.", "bold")
+    show_roles(model.columns)
+    for column in (column for column in model.columns if column.accepted):
+        say(f"Accepted in {column.name}: {', '.join(column.accepted)}")
+    for line in model.describe(whole=True):
+        say(line)
+    test = RatioTest(model.usual)
+    limits = ((size, test.most_flagged(size)) for size in (10, 100, 1000, 10_000))
+    console.print(table_of((">Records in a window", ">Wrong ones that are still usual"), limits))
+
+
+def accept(path: Path, values: Mapping[str, Sequence[str]], out: Path) -> None:
+    model = with_accepted(store.load(path), values)
+    store.save(model, out)
+    for column in (column for column in model.columns if column.name in values):
+        for value in values[column.name]:
+            say(f'{column.name} "{value}" is {"accepted" if value in column.accepted else "known already"}.')
+    say(f"Wrote model {model.id} to {out}.", "bold")
+
+
+def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: bool, device: str) -> None:
+    old = load_model(path, device)
+    with replacing(out) as scratch:
+        table = gather(batches, most_unreadable=1).table
+        say(f"Read {table.num_rows:,} records.")
+        splitting.require_rows(table.num_rows, old.provenance.recipe)
+        table = table if include_incidents else _without_incidents(old, table)
+        known = {column.name: column for column in old.columns}
+        # A column that was always null had no role to speak of.
+        roles = {name: c.role for name, c in known.items() if c.role is not Role.CATEGORY or c.values}
+        profiled = profile_columns(table, {name: roles[name] for name in table.column_names if name in roles})
+        columns = [accepting(c, known[c.name].accepted) if c.name in known else c for c in profiled]
+        show_roles(columns)
+        model = train_with_progress(table, columns, old.provenance.recipe, device)
+        scratch.write_bytes(store.serialise(model))
+    for line in model.describe():
+        say(line)
+    say(f"Wrote model {model.id} to {out}, in place of {old.id}.", "bold")
+
+
+def _without_incidents(model: Model, table: pa.Table) -> pa.Table:
+    calm, causes = calm_rows(model, table)
+    if not causes:
+        return table
+    for cause in causes:
+        say(f"Incident: {cause}.")
+    if calm.mean() < _LEAST_CALM:
+        raise InputError("nearly all records lie in incidents: if they are right, add --include-incidents")
+    say(f"Left out {np.count_nonzero(~calm):,} records around them; --include-incidents learns from those too.")
+    # The records that are left out may have brought fields of their own, or text where numbers belong.
+    table, unquoted = table.filter(calm), {c.name for c in model.columns if c.unquoted}
+    kept = [f for f in table.schema if f.name in model.names or table[f.name].null_count < table.num_rows]
+    schema = pa.schema(field.remove_metadata() if field.name in unquoted else field for field in kept)
+    return pa.table([table[field.name] for field in kept], schema=schema)

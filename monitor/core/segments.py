@@ -1,0 +1,41 @@
+"""Name each record's segment, with a limit on how many names there are."""
+
+from collections import Counter
+
+import numpy as np
+
+from dqwatch.models.data.cells import as_texts, plain
+from dqwatch.monitor.formats.batch import Batch
+
+MOST_SEGMENTS = 50
+OTHER, NONE = "(other)", "(none)"
+_LEAST_SIGHTINGS = 10  # so that typos and stray values use up no names
+_MOST_CANDIDATES = 5000
+_LONGEST = 100
+
+
+class Segments:
+    def __init__(self, field: str) -> None:
+        self.field = field
+        self._named: set[str] = set()
+        self._sightings: Counter[str] = Counter()
+
+    def of(self, batch: Batch) -> list[str]:
+        """By position."""
+        encoded = as_texts(plain(batch.table[self.field])).fill_null("").dictionary_encode()
+        codes = encoded.indices.to_numpy()
+        names = [*map(self._name, encoded.dictionary.to_pylist(), np.bincount(codes).tolist())]
+        found = np.full(len(batch), NONE, object)
+        found[batch.positions() if batch.unreadable else slice(None)] = np.array(names, object)[codes]
+        segments: list[str] = found.tolist()
+        return segments
+
+    def _name(self, value: str, count: int) -> str:
+        value = value[:_LONGEST]
+        if value and value not in self._named and len(self._named) < MOST_SEGMENTS:
+            if len(self._sightings) >= _MOST_CANDIDATES:
+                self._sightings.clear()
+            self._sightings[value] += count
+            if self._sightings[value] >= _LEAST_SIGHTINGS:
+                self._named.add(value)
+        return value if value in self._named else OTHER if value else NONE

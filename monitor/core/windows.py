@@ -1,0 +1,153 @@
+"""Group verdicts into windows, which close on count or on time."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from dqwatch.models.model import Model
+from dqwatch.models.profiling.histograms import BUCKETS, UNCOUNTED
+from dqwatch.monitor.core.verdicts import Verdicts
+from dqwatch.monitor.formats.batch import OTHER_SCHEMA
+
+WHOLE_RECORD = ""  # stands for the column, where a record is wrong as a whole
+_CELLS_IN_PATTERN = 6
+_MOST_PATTERNS = 200
+_MOST_CHANGES = 200
+
+Cells = tuple[tuple[str, str], ...]  # columns, each with its reason
+
+
+class Source(msgspec.Struct, frozen=True):
+    """Where a record came from. In a file, the offset is the row."""
+
+    partition: int
+    offset: int
+
+
+class Pattern(msgspec.Struct, omit_defaults=True):
+    """Records that are wrong in the same way."""
+
+    cells: Cells
+    count: int
+    example: Source
+    # The first and last of them, counting the window's records from 1
+    first: int = 0
+    last: int = 0
+    segments: dict[str, int] = {}
+
+
+class Window(msgspec.Struct):
+    """The counts of one closed window. It holds no values of records but those of the segment field."""
+
+    rows: int
+    closed_at: float
+    patterns: list[Pattern] = []
+    changes: list[Pattern] = []  # signs of a new schema, in records that may well be right
+    spreads: dict[str, list[int]] = {}  # the clean records in each of a column's buckets
+    segments: dict[str, int] = {}
+    model: str = ""
+    # When its first and last records were produced, where that is known
+    first_time: float = 0.0
+    last_time: float = 0.0
+
+    @property
+    def flagged(self) -> int:
+        return sum(pattern.count for pattern in self.patterns)
+
+    @property
+    def error_ratio(self) -> float:
+        return self.flagged / self.rows
+
+    def columns(self) -> dict[str, int]:
+        """Records with a finding in each column, the most first."""
+        counts: Counter[str] = Counter()
+        for pattern in self.patterns:
+            counts.update({column: pattern.count for column, _ in pattern.cells if column != WHOLE_RECORD})
+        return dict(counts.most_common())
+
+
+class Windows:
+    def __init__(self, model: Model, size: int, seconds: float = float("inf")) -> None:
+        self.names, self.model, self.size, self.seconds = model.names, model.id, size, seconds
+        self._first_bucket = np.arange(len(self.names))[:, None] * (UNCOUNTED + 1)
+        self._reset()
+
+    def _reset(self) -> None:
+        self._rows, self._opened_at, self._first_time, self._last_time = 0, 0.0, 0.0, 0.0
+        self._patterns: dict[Cells, Pattern] = {}
+        self._changes: dict[Cells, Pattern] = {}
+        self._spreads = np.zeros(len(self.names) * (UNCOUNTED + 1), np.int64)
+        self._segments: Counter[str] = Counter()
+
+    def add(
+        self,
+        verdicts: Verdicts,
+        source: Callable[[int], Source],
+        now: float,
+        segments: Sequence[str] | None = None,
+        produced_at: Callable[[int], float] = lambda position: 0.0,
+    ) -> list[Window]:
+        """The windows that these records fill."""
+        closed, start, errors = [], 0, verdicts.errors()
+        clean = np.ones(len(verdicts.batch), bool)
+        clean[errors] = False
+        while start < len(clean):
+            end = min(start + self.size - self._rows, len(clean))
+            if not self._rows:
+                self._opened_at, self._first_time = now, min(produced_at(start), now)
+            self._last_time = min(produced_at(end - 1), now)
+            self._rows += end - start
+            for position in _between(errors, start, end):
+                cells = _cells(verdicts, position)
+                cells = cells if cells in self._patterns or len(self._patterns) < _MOST_PATTERNS else cells[:1]
+                pattern = _count(self._patterns, cells, 1, partial(source, position))
+                pattern.last = self._rows - (end - 1 - position)
+                pattern.first = pattern.first or pattern.last
+                if segments:
+                    pattern.segments[segments[position]] = pattern.segments.get(segments[position], 0) + 1
+            self._segments.update(segments[start:end] if segments else ())
+            for (kind, name), positions in verdicts.batch.changes.items():
+                cells, here = ((name, kind),), _between(positions, start, end)
+                if here and (cells in self._changes or len(self._changes) < _MOST_CHANGES):
+                    _count(self._changes, cells, len(here), partial(source, here[0]))
+            buckets = verdicts.buckets[:, start:end].compress(clean[start:end], axis=1) + self._first_bucket
+            self._spreads += np.bincount(buckets.ravel(), minlength=len(self._spreads))
+            closed += self.close(now) if self._rows == self.size else []
+            start = end
+        return closed
+
+    def expire(self, now: float) -> list[Window]:
+        return self.close(now) if now - self._opened_at >= self.seconds else []
+
+    def close(self, now: float) -> list[Window]:
+        if not self._rows:
+            return []
+        spreads = dict(zip(self.names, self._spreads.reshape(len(self.names), -1)[:, :BUCKETS].tolist()))
+        times = self._first_time, self._last_time
+        patterns, changes = [*self._patterns.values()], [*self._changes.values()]
+        window = Window(self._rows, now, patterns, changes, spreads, dict(self._segments), self.model, *times)
+        self._reset()
+        return [window]
+
+
+def _between(positions: list[int], start: int, end: int) -> list[int]:
+    return positions[bisect_left(positions, start) : bisect_left(positions, end)]
+
+
+def _count(patterns: dict[Cells, Pattern], cells: Cells, count: int, example: Callable[[], Source]) -> Pattern:
+    if cells not in patterns:
+        patterns[cells] = Pattern(cells, 0, example())
+    patterns[cells].count += count
+    return patterns[cells]
+
+
+def _cells(verdicts: Verdicts, position: int) -> Cells:
+    if cause := verdicts.batch.unreadable.get(position):
+        return ((WHOLE_RECORD, cause.value),)
+    if position in verdicts.batch.foreign:
+        return ((WHOLE_RECORD, OTHER_SCHEMA),)
+    return tuple((finding.column, finding.reason.value) for finding in verdicts.findings[position][:_CELLS_IN_PATTERN])

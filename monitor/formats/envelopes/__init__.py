@@ -1,0 +1,1 @@
+"""Records inside Debezium's, Kafka Connect's and CloudEvents' envelopes, and Connect's logical types."""

@@ -1,0 +1,109 @@
+"""Find the record inside a Debezium change event, a CloudEvent or Kafka Connect's wrapper, and give it its types."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqwatch.monitor.formats.codec import Root
+from dqwatch.monitor.formats.envelopes.connect_types import (
+    DOCUMENT,
+    UNAVAILABLE,
+    UNAVAILABLE_BYTES,
+    Described,
+    Encoding,
+    FieldType,
+    of_connect_schema,
+)
+from dqwatch.monitor.formats.json.codec import JSON
+from dqwatch.monitor.formats.paths import Paths
+
+# In a text column, in a binary one as JSON writes it, and in an array.
+_PLACEHOLDERS = pa.array([UNAVAILABLE, UNAVAILABLE_BYTES, f'["{UNAVAILABLE}"]'])
+_OPERATIONS = ("c", "r", "u", "d", "t", "m")
+_CLOUD_EVENT = {"specversion", "id", "source", "type", "data"}
+
+
+@dataclass(slots=True)
+class Envelope:
+    """How to find a record's fields in its message again. Paths in the message start at `root`."""
+
+    root: Root = ()
+    encodings: dict[str, Encoding] = field(default_factory=dict)  # by path in the message
+    moved: dict[str, str] = field(default_factory=dict)  # the path in the message, where the record has another
+    schemaless: bool = False  # a change event that does not say what its fields' types are
+
+
+def unwrap(message: dict[str, Any] | None, known: Paths) -> tuple[Envelope, dict[str, Any] | None]:
+    """The record is None where there is none to judge, as in a delete. A model's `known` fields are no envelope."""
+    envelope, outermost = Envelope(), known.outermost
+    registered = message.type if isinstance(message, Described) else None
+    schema, typed_from, changed = None, 0, False
+    if message and "data" not in outermost and message.keys() >= _CLOUD_EVENT and isinstance(message["data"], dict):
+        changed = "iodebeziumop" in message
+        envelope.root, message = ("data",), message["data"]
+    if message and _is_connect_wrapper(message) and "payload" not in outermost:
+        schema, typed_from = message["schema"], len(envelope.root) + 1
+        envelope.root, message = (*envelope.root, "payload"), message["payload"]
+    if message and (changed or _is_change_event(message)) and "after" not in outermost:
+        after = message.get("after")
+        if isinstance(after, str) and after.startswith("{"):  # MongoDB's connector gives the document as text
+            envelope.encodings["after"] = DOCUMENT
+            envelope.moved = {name: f"after.{name}" for name in known.leaves}
+            return envelope, JSON.decode(after.encode(errors="replace"))
+        if isinstance(after, dict | None):
+            envelope.root, message = (*envelope.root, "after"), after
+            envelope.schemaless = not schema
+    if message and (schema or registered):
+        kind = of_connect_schema(schema, envelope.root[typed_from:]) if schema else _at(registered, envelope.root)
+        _apply(kind, message, "", "", known, envelope)
+    return envelope, message
+
+
+def _is_connect_wrapper(message: dict[str, Any]) -> bool:
+    if len(message) != 2 or not isinstance(message.get("payload", ...), dict | None):
+        return False
+    return not isinstance(message.get("schema", ""), str | int | float)
+
+
+def _is_change_event(message: dict[str, Any]) -> bool:
+    if message.get("op") not in _OPERATIONS or type(message.get("source")) is not dict:
+        return False
+    return "after" in message or "before" in message or message["op"] in ("t", "m")
+
+
+def _at(kind: FieldType | None, root: Root) -> FieldType:
+    for name in root:
+        kind = kind.fields.get(name) if kind else None
+    return kind or FieldType()
+
+
+def _apply(kind: FieldType, record: dict[str, Any], prefix: str, source: str, known: Paths, envelope: Envelope) -> None:
+    """Decodes and renames the record's fields in place. `source` is the `prefix` as the message has it."""
+    for name, own in kind.fields.items():
+        if name not in record:
+            continue
+        key = name
+        if own.aliases and prefix + name not in known:
+            key = next((alias for alias in own.aliases if prefix + alias in known and alias not in record), name)
+        if key != name:
+            record[key] = record.pop(name)
+            below = (leaf for leaf in known.leaves if f"{leaf}.".startswith(f"{prefix}{key}."))
+            envelope.moved |= {leaf: source + name + leaf[len(prefix + key) :] for leaf in below}
+        if own.encoding:
+            envelope.encodings[source + name] = own.encoding
+            with suppress(ValueError):  # it stays as it came, and is a finding
+                record[key] = None if record[key] is None else own.encoding.read(record[key])
+        elif isinstance(record[key], dict):
+            _apply(own, record[key], f"{prefix}{key}.", f"{source}{name}.", known, envelope)
+
+
+def withheld(cells: pa.Array) -> np.ndarray | None:
+    """A mask of the cells in which Debezium says that it lacks the value, if there are any."""
+    if not pa.types.is_string(cells.type):
+        return None
+    mask = pc.is_in(cells, _PLACEHOLDERS)
+    return mask.to_numpy(zero_copy_only=False) if mask.true_count else None

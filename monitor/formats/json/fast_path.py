@@ -1,0 +1,73 @@
+"""Read JSON that has the model's fields and no others straight into rows, which takes half the time."""
+
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from dqwatch.models.data.columns import Column, Role
+from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_RECORD_BYTES, required_names
+from dqwatch.monitor.formats.paths import may_nest_too_deep
+
+_MOST_MISSES = 50  # and a tenth of the records: then trying costs more than it saves
+_SCALAR = int | float | str | bool | None
+Tree = dict[str, Any]  # by field, a column's number or the inner fields
+
+
+class JsonShortcut:
+    def __init__(self, tree: Tree, required: set[int], containers: bool) -> None:
+        """Unless its columns may hold `containers`, a record that has one is left to the reader that limits depth."""
+        paths: dict[int, str] = {}
+        self._decode = msgspec.json.Decoder(_struct(tree, required, Any if containers else _SCALAR, "", paths)).decode
+        self._containers = containers
+        ordered = [paths[at] for at in sorted(paths)]
+        self._row = attrgetter(*ordered) if any("." in path for path in ordered) else msgspec.structs.astuple
+
+    @classmethod
+    def of(cls, columns: Sequence[Column]) -> "JsonShortcut | None":
+        """None where the columns' names make no plain tree."""
+        tree: Tree = {}
+        for at, column in enumerate(columns):
+            branch, (*parents, last) = tree, column.name.split(".")
+            for parent in parents:
+                branch = branch.setdefault(parent, {}) if isinstance(branch, dict) else branch
+            if not isinstance(branch, dict) or last in branch or len(parents) >= MAX_DEPTH:
+                return None
+            branch[last] = at
+        required = required_names(columns)
+        places = {at for at, column in enumerate(columns) if column.name in required}
+        containers = any(column.role in (Role.TEXT, Role.IGNORE) for column in columns)
+        try:
+            return cls(tree, places, containers) if len(required) > 1 else None
+        except ValueError:  # a name that would need escaping
+            return None
+
+    def read(self, bodies: Sequence[bytes | None], cells: list[Any]) -> Iterator[tuple[int, bytes | None]]:
+        """Adds each row to `cells`, and yields each body that it cannot read when that one's turn has come."""
+        decode, row, add, misses = self._decode, self._row, cells.extend, 0
+        containers = self._containers
+        for at, body in (numbered := enumerate(bodies)):
+            try:
+                if body is not None and len(body) <= MAX_RECORD_BYTES and not (containers and may_nest_too_deep(body)):
+                    add(row(decode(body)))
+                    continue
+            except (ValueError, RecursionError):
+                misses += 1
+            yield at, body
+            if misses > _MOST_MISSES and misses > at / 10:
+                yield from numbered
+
+
+def _struct(tree: Tree, required: set[int], leaf: Any, prefix: str, paths: dict[int, str]) -> type[msgspec.Struct]:
+    fields: list[Any] = []
+    for number, (name, inner) in enumerate(tree.items()):
+        if isinstance(inner, dict):
+            fields.append(
+                (f"f{number}", _struct(inner, required, leaf, f"{prefix}f{number}.", paths), msgspec.field(name=name))
+            )
+        else:
+            paths[inner] = f"{prefix}f{number}"
+            field = msgspec.field(name=name) if inner in required else msgspec.field(name=name, default=None)
+            fields.append((f"f{number}", leaf, field))
+    return msgspec.defstruct("Record", fields, kw_only=True, forbid_unknown_fields=True, gc=False)

@@ -1,0 +1,189 @@
+"""Incidents of flagged and unreadable records, by a cumulative sum of evidence.
+
+Evidence is weighed by the stretch of records and not by the window, so that it grows alike on slow and fast topics.
+"""
+
+from collections import Counter
+
+import msgspec
+from msgspec.structs import replace
+
+from dqwatch.models.data.findings import Reason
+from dqwatch.models.profiling.histograms import STRETCH
+from dqwatch.monitor.core.segments import NONE, OTHER
+from dqwatch.monitor.core.windows import WHOLE_RECORD, Pattern, Window
+from dqwatch.monitor.formats.batch import CAUSES, OTHER_SCHEMA
+from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Incident, Kind
+from dqwatch.monitor.incidents.ratio_test import RatioTest
+
+_LATE_SECONDS = 300.0
+_TO_OPEN = 14.0  # a clean stream gathers this much less than once in a million stretches
+_TO_CLOSE = -12.0
+_RELAPSE = 7.0  # in one window, whatever calm came before it
+_LEAST_FLAGGED = 10
+_LEAST_EXCESS, _LEAST_EVIDENT_EXCESS = 0.028, 0.01
+_UNUSUAL = {Reason.UNLIKELY, Reason.NEW_VALUE, Reason.OUT_OF_RANGE, Reason.BROKEN_RELATION}
+_SHORTEST_STRETCH = 250  # a burst is weighed as part of this many records, as it would be on a fast topic
+_NAMED_SHARE = 0.25  # of the worst column's count
+_MOST_PATTERNS = 400
+_CONCENTRATED, _TIMES_ELSEWHERE = 0.7, 3.0
+_RECORD_CAUSES: dict[str, str] = {
+    **{cause.value: text for cause, text in CAUSES.items()},
+    OTHER_SCHEMA: "most of the model's fields are absent",
+}
+
+
+class Suspicion(msgspec.Struct):
+    """The evidence for a new incident, since it last fell to nothing."""
+
+    banked: float = 0.0  # from whole stretches
+    stretch_rows: int = 0
+    stretch_flagged: float = 0.0
+    stretch_evident: float = 0.0
+    rows: int = 0
+    patterns: list[Pattern] = []
+    segments: dict[str, int] = {}  # how the `rows` divide
+
+
+def _own(incident: Incident) -> set[str]:
+    return set(incident.columns) or {WHOLE_RECORD}
+
+
+def _touching(patterns: list[Pattern], columns: set[str]) -> list[Pattern]:
+    return [pattern for pattern in patterns if any(column in columns for column, _ in pattern.cells)]
+
+
+def _beyond(patterns: list[Pattern], columns: set[str]) -> list[Pattern]:
+    rest = (replace(p, cells=tuple(cell for cell in p.cells if cell[0] not in columns)) for p in patterns)
+    return [pattern for pattern in rest if pattern.cells]
+
+
+def _total(patterns: list[Pattern]) -> int:
+    return sum(pattern.count for pattern in patterns)
+
+
+def _add(total: dict[str, int], counts: dict[str, int]) -> None:
+    for name, count in counts.items():
+        total[name] = total.get(name, 0) + count
+
+
+def _is_late(window: Window, produced_at: float, incident: Incident, slack: float) -> bool:
+    """Whether the window is from a partition that lags behind what is known of the incident, as after a crash."""
+    return 0 < produced_at < incident.until + slack and window.closed_at - incident.last_seen_at < _LATE_SECONDS
+
+
+def replayed(past: list[Incident], window: Window, slack: float) -> list[Incident]:
+    """The resolved incidents that these records were part of."""
+    return [
+        incident for incident in past if _is_late(window, min(window.first_time, window.last_time), incident, slack)
+    ]
+
+
+def follow(incident: Incident, window: Window, test: RatioTest) -> None:
+    patterns = _touching(window.patterns, _own(incident))
+    relapsed = test.evidence(_total(patterns), window.rows) > _RELAPSE
+    if not relapsed and _is_late(window, window.last_time, incident, 0):
+        return
+    incident.calm_rows += window.rows
+    incident.calm_flagged += _total(patterns)
+    if relapsed or test.evidence(incident.calm_flagged, incident.calm_rows) > 0:
+        _restart_calm(incident, window)
+
+
+def _restart_calm(incident: Incident, window: Window) -> None:
+    """The calm begins within the window, after the last record that is wrong in the incident's own way."""
+    own = {(column, reason) for column in _own(incident) for reason in incident.reasons}
+    ends = (pattern.last for pattern in window.patterns if not own.isdisjoint(pattern.cells))
+    incident.until = max(incident.until, window.first_time, window.last_time)
+    lagging = _is_late(window, window.last_time, incident, 0)
+    incident.calm_rows = 0 if lagging else window.rows - max(ends, default=window.rows)
+    incident.calm_flagged, incident.last_seen_at = 0, window.closed_at
+
+
+def is_over(incident: Incident, test: RatioTest) -> bool:
+    return test.evidence(incident.calm_flagged, incident.calm_rows) <= _TO_CLOSE
+
+
+def weigh(
+    suspicion: Suspicion, window: Window, known: list[Incident], rows_seen: int, test: RatioTest
+) -> tuple[Suspicion, Incident | None]:
+    """Adds what the `known` incidents do not explain, so that one fault cannot hide the next."""
+    fresh = _beyond(window.patterns, {column for incident in known for column in _own(incident)})
+    expected = sum(incident.spillover * _total(_touching(window.patterns, _own(incident))) for incident in known)
+    suspicion.stretch_flagged += max(_total(fresh) - expected, 0)
+    evident = [pattern for pattern in fresh if any(reason not in _UNUSUAL for _, reason in pattern.cells)]
+    suspicion.stretch_evident += max(_total(evident) - expected, 0)
+    suspicion.stretch_rows += window.rows
+    suspicion.rows += window.rows
+    _add(suspicion.segments, window.segments)
+    flagged, rows = suspicion.stretch_flagged, suspicion.stretch_rows
+    # However many records prove it, a small excess is no incident. A living stream has more of the merely unusual.
+    excess = max(flagged - _LEAST_EXCESS * rows, suspicion.stretch_evident - _LEAST_EVIDENT_EXCESS * rows)
+    matters = excess > test.usual.ratio * rows
+    if suspicion.banked + test.evidence(flagged, rows) <= 0 or (rows >= STRETCH and not matters):
+        return Suspicion(), None
+
+    merged = {pattern.cells: pattern for pattern in suspicion.patterns}
+    for pattern in fresh:
+        total = merged.setdefault(pattern.cells, Pattern(pattern.cells, 0, pattern.example))
+        total.count += pattern.count
+        _add(total.segments, pattern.segments)
+    suspicion.patterns = sorted(merged.values(), key=lambda pattern: -pattern.count)[:_MOST_PATTERNS]
+    evidence = suspicion.banked + test.evidence(flagged, max(rows, min(_SHORTEST_STRETCH, rows_seen)))
+    if matters and evidence >= _TO_OPEN and _total(suspicion.patterns) >= _LEAST_FLAGGED:
+        incident = _incident(_without_other_faults(suspicion, window), window.closed_at)
+        _restart_calm(incident, window)
+        return Suspicion(), incident
+    if rows >= STRETCH:
+        return replace(suspicion, banked=evidence, stretch_rows=0, stretch_flagged=0.0, stretch_evident=0.0), None
+    return suspicion, None
+
+
+def _without_other_faults(suspicion: Suspicion, window: Window) -> Suspicion:
+    """A fault that ended before the worst one began, or began after it ended, is an incident of its own."""
+    runs = [pattern for pattern in window.patterns if pattern.count >= 2 * _LEAST_FLAGGED]
+    worst = next((pattern for pattern in runs if pattern.cells == suspicion.patterns[0].cells), None)
+    if worst is None:
+        return suspicion
+    apart = {column for p in runs if p.last < worst.first or p.first > worst.last for column, _ in p.cells}
+    apart -= {column for column, _ in worst.cells}
+    return replace(suspicion, patterns=_beyond(suspicion.patterns, apart))
+
+
+def _incident(suspicion: Suspicion, now: float) -> Incident:
+    counts: Counter[str] = Counter()
+    for pattern in suspicion.patterns:
+        counts.update({column: pattern.count for column, _ in pattern.cells})
+    (worst, most), *_ = counts.most_common()
+    named = [column for column, count in counts.most_common() if count >= _NAMED_SHARE * most and column]
+    columns = [] if worst == WHOLE_RECORD else named
+    own = set(columns) or {WHOLE_RECORD}
+    patterns = _touching(suspicion.patterns, own)
+    reasons: Counter[str] = Counter()
+    for pattern in patterns:
+        reasons.update({reason: pattern.count for column, reason in pattern.cells if column in own})
+    top = reasons.most_common(1)[0][1]
+    main = {reason: count for reason, count in reasons.most_common() if count >= 0.1 * top}
+    ratio = _total(patterns) / suspicion.rows
+    if columns:
+        cause = f"{ratio:.1%} of records are wrong in {', '.join(columns)}: {', '.join(main)}"
+    else:
+        cause = f"{ratio:.1%} of records cannot be judged: {'; '.join(_RECORD_CAUSES.get(r, r) for r in main)}"
+    examples = [pattern.example for pattern in patterns[:MOST_EXAMPLES]]
+    spillover = 0.1 + 1.5 * _total(_beyond(suspicion.patterns, own)) / _total(patterns)
+    kind: Kind = "errors" if columns else "schema"
+    incident = Incident(kind, columns, main, cause, ratio, examples, now, now, spillover=min(spillover, 1.0))
+    incident.segment = _culprit(patterns, suspicion)
+    return incident
+
+
+def _culprit(patterns: list[Pattern], suspicion: Suspicion) -> str | None:
+    """The segment that has most of the wrong records, and not just by being the largest."""
+    wrong: dict[str, int] = {}
+    for pattern in patterns:
+        _add(wrong, pattern.segments)
+    worst = max(wrong, key=wrong.__getitem__, default=NONE)
+    if worst in (NONE, OTHER) or wrong[worst] < _CONCENTRATED * _total(patterns):
+        return None
+    elsewhere = (_total(patterns) - wrong[worst] + 1) / (suspicion.rows - suspicion.segments[worst] + 1)
+    return worst if wrong[worst] / suspicion.segments[worst] >= _TIMES_ELSEWHERE * elsewhere else None

@@ -1,0 +1,1 @@
+"""Thin layers over confluent-kafka: connecting, reading and publishing."""

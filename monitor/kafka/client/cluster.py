@@ -1,0 +1,70 @@
+"""Make Kafka clients, and put what goes wrong with them into one line."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, ClusterMetadata
+
+from dqwatch.models.errors import InputError, LastingError, OutsideError
+from dqwatch.monitor.kafka.client.msk import with_iam
+
+Client = TypeVar("Client")
+CONTACT_SECONDS, REQUEST_SECONDS = 5, 15
+_REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+_log = logging.getLogger("dqwatch.librdkafka")
+
+
+def error_of(exception: KafkaException) -> KafkaError:
+    error: KafkaError = exception.args[0]
+    return error
+
+
+class Cluster:
+    def __init__(self, brokers: str, properties: Mapping[str, str]) -> None:
+        """`properties` are the user's librdkafka settings, for every client."""
+        self.brokers, self.properties = brokers, with_iam(brokers, properties)
+        self._complaint, self._refused = "", False
+
+    def client(
+        self, make: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
+    ) -> Client:
+        """The user's properties override `defaults`. The delivery guarantee rests on those that are `fixed`."""
+        for name in fixed.keys() & self.properties.keys():
+            if self.properties[name].lower() != str(fixed[name]).lower():
+                raise InputError(f"the Kafka property {name} cannot be set: dqwatch needs it to be {fixed[name]}")
+        base = {"bootstrap.servers": self.brokers, "client.id": "dqwatch", "logger": _log, "error_cb": self._note}
+        try:
+            return make({**base, **defaults, **self.properties, **fixed})
+        except KafkaException as exception:
+            if error_of(exception).code() in (KafkaError.SASL_AUTHENTICATION_FAILED, *_REFUSALS):
+                raise OutsideError(f"cannot get a token to log in with: {error_of(exception).str()}") from exception
+            raise InputError(f"bad Kafka property: {error_of(exception).str()}") from exception
+
+    def _note(self, error: KafkaError) -> None:
+        """A refused login says more than the broken connections around it."""
+        if error.code() in _REFUSALS or (error.code() != KafkaError._ALL_BROKERS_DOWN and not self._refused):
+            self._complaint, self._refused = error.str(), error.code() in _REFUSALS
+
+    def admin(self) -> AdminClient:
+        return self.client(AdminClient, {}, {"allow.auto.create.topics": False})
+
+    def metadata(self, admin: AdminClient, topic: str) -> ClusterMetadata:
+        self._complaint, self._refused = "", False
+        try:
+            return admin.list_topics(topic, timeout=CONTACT_SECONDS)
+        except KafkaException as exception:
+            while admin.poll(0):
+                pass
+            cause = self._complaint or error_of(exception).str()
+            raise OutsideError(f"cannot reach Kafka at {self.brokers}: {cause}") from exception
+
+    def partitions(self, admin: AdminClient, topic: str) -> int:
+        """Of a topic that must be there."""
+        found = self.metadata(admin, topic).topics[topic]
+        if found.error is not None and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise LastingError(f"dqwatch needs the right Read on topic {topic!r}")
+        if found.error is not None:
+            raise InputError(f"cannot read topic {topic!r} at {self.brokers}: {found.error.str()}")
+        return len(found.partitions)

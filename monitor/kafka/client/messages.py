@@ -1,0 +1,28 @@
+"""Take the headers and values out of a batch of messages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from confluent_kafka import Message
+
+from dqwatch.monitor.formats.wire_format import frame_in
+
+
+def headers_of(messages: Sequence[Message]) -> tuple[list[Any], set[int]]:
+    """Each message's headers, and the messages whose headers the client cannot give. Those must not be asked again."""
+    found: list[Any] = []
+    bad, rest = set(), map(Message.headers, messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(rest)
+        except (SystemError, UnicodeError):
+            bad.add(len(found))
+            found.append(None)
+    return found, bad
+
+
+def framed(values: list[Any], headers: Sequence[Any]) -> list[Any]:
+    """The values, each behind the frame with its schema's id where that came in a header."""
+    if not any(headers):
+        return values
+    return [value if value is None or not own else frame_in(own) + value for value, own in zip(values, headers)]

@@ -1,0 +1,125 @@
+"""Write a batch's outputs and commit its offsets, in the order that the delivery guarantee needs."""
+
+import time
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from dqwatch.monitor.kafka.client.cluster import Cluster, error_of
+
+TRANSACTION_SECONDS = 15
+_COMMIT_ATTEMPTS = 3
+_PURGED = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
+_TIMES = "message.timestamp.before.max.ms and message.timestamp.after.max.ms"
+_ADVICE = {
+    KafkaError.INVALID_TIMESTAMP: f"; raise its {_TIMES}",
+    KafkaError.INVALID_RECORD: f"; its cleanup.policy may need a key, or its {_TIMES} may refuse the record's time",
+    KafkaError.MSG_SIZE_TOO_LARGE: "; raise its max.message.bytes",
+}
+
+# Topic, value, key, partition, timestamp as a message gives it, and headers
+Outgoing = tuple[str, Any, Any, Any, tuple[int, int], Any]
+NOW = 0, 0
+
+
+class Compression(NamedTuple):
+    codec: str = "lz4"
+    tight: bool = False  # as hard as any producer
+
+    def properties(self) -> dict[str, object]:
+        codec = "zstd" if self.tight and self.codec == "lz4" else self.codec
+        level = {"compression.level": 12 if codec == "zstd" else 9} if self.tight else {}
+        return {"compression.type": codec, **level}
+
+
+class Commit(NamedTuple):
+    consumer: Consumer
+    offsets: list[TopicPartition]
+    moved: bool  # since the last commit
+
+
+class Publisher:
+    def __init__(
+        self, cluster: Cluster, transactional_id: str | None, size_limit: int, compression: Compression
+    ) -> None:
+        """Without a transactional id, delivery is at least once."""
+        self._transactional = transactional_id is not None
+        self._failure: KafkaError | None = None
+        defaults: dict[str, Any] = {
+            **compression.properties(),
+            "linger.ms": 20,  # every batch ends with a flush
+            "retry.backoff.ms": 10,
+            "message.max.bytes": 1_000_000_000,  # the source may hold records that fit only when compressed
+            "batch.size": min(size_limit * 9 // 10, 1_000_000),
+            "message.timeout.ms": TRANSACTION_SECONDS * 1000,
+        }
+        if transactional_id:
+            defaults |= {"transactional.id": transactional_id, "transaction.timeout.ms": TRANSACTION_SECONDS * 1000}
+        defaults |= {"delivery.report.only.error": True, "on_delivery": self._delivered}
+        self._producer = cluster.client(Producer, defaults, {"enable.idempotence": True})
+        if self._transactional:
+            self._producer.init_transactions(TRANSACTION_SECONDS)
+
+    def _delivered(self, error: KafkaError | None, message: Message) -> None:
+        """One refusal purges the rest of its transaction, and those reports may come first."""
+        if error is not None and (self._failure is None or self._failure.code() in _PURGED):
+            advice = _ADVICE.get(error.code(), "")
+            self._failure = KafkaError(error.code(), f"cannot write to {message.topic()!r}: {error.str()}{advice}")
+
+    def send(self, messages: Iterable[Outgoing]) -> None:
+        """Waits where the producer's queue is full."""
+        produce: Any = self._producer.produce
+        for topic, value, key, partition, (_, timestamp), headers in messages:
+            while True:
+                try:
+                    produce(topic, value, key, partition, None, None, timestamp, headers)
+                    break
+                except BufferError:
+                    self._producer.poll(0.05)
+
+    def publish(self, messages: Iterable[Outgoing], commit: Commit | None) -> None:
+        """After a KafkaException this publisher is spent."""
+        producer = self._producer
+        try:
+            if self._transactional:
+                producer.begin_transaction()
+            self.send(messages)
+            self._flush()
+            if self._transactional:
+                assert commit
+                # The group's metadata lets the broker refuse an instance that has lost its partitions.
+                metadata = commit.consumer.consumer_group_metadata()
+                producer.send_offsets_to_transaction(commit.offsets, metadata, TRANSACTION_SECONDS)
+                self._commit()
+            elif commit and commit.moved:
+                commit.consumer.commit(offsets=commit.offsets, asynchronous=False)
+        except KafkaException as exception:
+            self._abandon()
+            raise KafkaException(self._failure or error_of(exception)) from exception
+
+    def _flush(self) -> None:
+        deadline = time.monotonic() + TRANSACTION_SECONDS + 5
+        while self._producer.flush(0.5) and not self._failure:
+            if time.monotonic() > deadline:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker did not confirm the outputs"))
+        if self._failure:
+            raise KafkaException(self._failure)
+
+    def _commit(self) -> None:
+        for attempts_left in reversed(range(_COMMIT_ATTEMPTS)):
+            try:
+                return self._producer.commit_transaction(TRANSACTION_SECONDS)
+            except KafkaException as exception:
+                if not (attempts_left and error_of(exception).retriable()):
+                    raise
+
+    def _abandon(self) -> None:
+        """Aborting frees readers at once. Failing that, the next producer of this id or the time-out does it."""
+        try:
+            self._producer.poll(0)
+            if self._transactional:
+                self._producer.abort_transaction(2)
+        except KafkaException:
+            pass
+        self._producer.purge()

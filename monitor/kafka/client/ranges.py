@@ -1,0 +1,100 @@
+"""Read a range of a topic once, for training. It joins no group and commits nothing."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from dqwatch.models.errors import InputError, OutsideError
+from dqwatch.monitor.kafka.client.cluster import Cluster, error_of
+from dqwatch.monitor.kafka.client.messages import framed, headers_of
+
+_PATIENCE_SECONDS = 30
+_FIRST_ROUND, _LARGEST_ROUND = 500, 50_000
+_ROUND_BYTES = 32 * 2**20
+_BODIES_AT_ONCE = 5000
+
+Ranges = dict[int, range]  # offsets by partition
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """From `start` up to but not including `end`, each an offset or a time; and of those, the `latest` so many."""
+
+    start: str | None = None
+    end: str | None = None
+    latest: int | None = None
+
+
+def read_range(cluster: Cluster, topic: str, bounds: Bounds, frames: bool = False) -> Iterator[list[bytes | None]]:
+    """Bodies in about the order they came: each round takes the same share of every partition, and sorts it by time.
+
+    With `frames`, a schema id that came in a header is put before its body.
+    """
+    partitions = cluster.partitions(cluster.admin(), topic)
+    defaults = {"group.id": f"dqwatch.{topic}", "isolation.level": "read_committed", "fetch.wait.max.ms": 50}
+    defaults |= {"auto.offset.reset": "earliest", "fetch.queue.backoff.ms": "10"}
+    consumer = cluster.client(Consumer, defaults, {"enable.auto.commit": False, "enable.partition.eof": True})
+    try:
+        left = {partition: _range(consumer, topic, partition, bounds) for partition in range(partitions)}
+        if bounds.latest:
+            left = _split(left, sum(map(len, left.values())) - bounds.latest)[1]
+        wanted = _FIRST_ROUND
+        while any(left.values()):
+            now, left = _split(left, wanted)
+            messages = sorted(_messages(consumer, topic, now), key=lambda message: message.timestamp()[1])
+            for start in range(0, len(messages), _BODIES_AT_ONCE):
+                some = messages[start : start + _BODIES_AT_ONCE]
+                yield framed([*map(Message.value, some)], headers_of(some)[0] if frames else ())
+            most = max(_LARGEST_ROUND, 4 * wanted if len(messages) < wanted / 10 else 0)  # compaction leaves holes
+            wanted = max(min(wanted * _ROUND_BYTES // (sum(map(len, messages)) + 1), 4 * wanted, most), 1)
+    except KafkaException as exception:
+        raise OutsideError(f"cannot read topic {topic!r}: {error_of(exception).str()}") from exception
+    finally:
+        consumer.close()
+
+
+def _split(ranges: Ranges, count: int) -> tuple[Ranges, Ranges]:
+    """About `count` offsets from the front, and the rest."""
+    total = max(sum(map(len, ranges.values())), 1)
+    cuts = {partition: -(-len(offsets) * max(count, 0) // total) for partition, offsets in ranges.items()}
+    return {at: ranges[at][:cut] for at, cut in cuts.items()}, {at: ranges[at][cut:] for at, cut in cuts.items()}
+
+
+def _range(consumer: Consumer, topic: str, partition: int, bounds: Bounds) -> range:
+    low, high = consumer.get_watermark_offsets(TopicPartition(topic, partition), _PATIENCE_SECONDS)
+    first = max(low, _offset(consumer, topic, partition, bounds.start, high)) if bounds.start else low
+    return range(first, min(high, _offset(consumer, topic, partition, bounds.end, high)) if bounds.end else high)
+
+
+def _offset(consumer: Consumer, topic: str, partition: int, bound: str, high: int) -> int:
+    if bound.isdecimal():
+        return int(bound)
+    try:
+        moment = datetime.fromisoformat(bound)
+    except ValueError:
+        raise InputError(f"{bound!r} is neither an offset nor an ISO 8601 time") from None
+    milliseconds = max(int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000), 0)
+    (found,) = consumer.offsets_for_times([TopicPartition(topic, partition, milliseconds)], _PATIENCE_SECONDS)
+    return found.offset if found.offset >= 0 else high
+
+
+def _messages(consumer: Consumer, topic: str, ranges: Ranges) -> Iterator[Message]:
+    ends = {partition: offsets.stop for partition, offsets in ranges.items() if offsets}
+    consumer.assign([TopicPartition(topic, partition, ranges[partition].start) for partition in ends])
+    heard_at = time.monotonic()
+    while ends:
+        message = consumer.poll(0.5)
+        if message is None:
+            if time.monotonic() - heard_at > _PATIENCE_SECONDS:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker has stopped answering"))
+            continue
+        error, partition, heard_at = message.error(), message.partition() or 0, time.monotonic()
+        if error and error.code() != KafkaError._PARTITION_EOF:
+            raise KafkaException(error)
+        if not error and (message.offset() or 0) < ends.get(partition, 0):
+            yield message
+        elif ends.pop(partition, None) is not None:
+            consumer.incremental_unassign([TopicPartition(topic, partition)])

@@ -1,0 +1,129 @@
+"""One connection's worth of consuming: from joining the group until told to stop, or until Kafka fails."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import filterfalse, islice
+from threading import Event as Signal
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from dqwatch.monitor.kafka.batch_sizer import Pace
+from dqwatch.monitor.kafka.client.publisher import Commit
+from dqwatch.monitor.kafka.offsets import Progress, source_of
+from dqwatch.monitor.kafka.sink import Outlet
+from dqwatch.monitor.runtime.http_server import Health
+
+_HOLD_SECONDS = 0.05
+_POLLS_AT_ONCE = 128
+_CONSUMER_DEFAULTS = {
+    "auto.offset.reset": "earliest",
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 10,
+    "topic.metadata.refresh.interval.ms": 30_000,
+    "isolation.level": "read_committed",
+    "queued.max.messages.kbytes": 32 * 1024,
+}
+# With the newer group protocol, the broker sets these.
+_CLASSIC_DEFAULTS = {"session.timeout.ms": 15_000, "heartbeat.interval.ms": 1000}
+_log = logging.getLogger("dqwatch")
+
+
+class Session:
+    def __init__(self, outlet: Outlet, pace: Pace, health: Health) -> None:
+        self.job, self.health = outlet.job, health
+        self._outlet, self._pace = outlet, pace
+        fixed = {"group.id": self.job.group, "enable.auto.commit": False, "enable.partition.eof": True}
+        classic = self.job.cluster.properties.get("group.protocol", "classic").lower() == "classic"
+        defaults = _CONSUMER_DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
+        self._consumer = self.job.cluster.client(Consumer, defaults, fixed)
+        self._progress = Progress(self._consumer, self.job.topics.source)
+        self._pending: list[Message] = []
+        self._owned: set[int] = set()
+        self._failure: BaseException | None = None
+
+    def run(self, stop: Signal) -> None:
+        """Whatever is not committed when this raises is read again by the next session."""
+        self._consumer.subscribe(
+            [self.job.topics.source],
+            on_assign=self._guarded(self._assigned),
+            on_revoke=self._guarded(self._revoked),
+            on_lost=self._guarded(self._lost),
+        )
+        try:
+            while not stop.is_set():
+                self.health.beat()
+                self._collect()
+                self._commit()
+            self._commit(closing=True)
+        finally:
+            self.health.ready = False
+            self._failure = self._failure or InterruptedError()
+            self._outlet.hold(set())
+            self._consumer.close()
+
+    def _guarded(self, callback: Callable[[set[int]], None]) -> Callable[[Consumer, list[TopicPartition]], None]:
+        """librdkafka must finish its rebalance whatever happens here, and nothing is committed after a failure."""
+
+        def call(_: Consumer, partitions: list[TopicPartition]) -> None:
+            try:
+                if self._failure is None:
+                    callback({partition.partition for partition in partitions})
+            except BaseException as failure:
+                self._failure = failure
+
+        return call
+
+    def _assigned(self, partitions: set[int]) -> None:
+        if max(partitions, default=0) >= self._outlet.layout.partitions:
+            raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION, "the topic has gained partitions"))
+        self._owned |= partitions
+        self._outlet.hold(self._owned)
+        self.health.ready = True
+        _log.info("reading partitions %s of %s", sorted(self._owned), self.job.topics.source)
+
+    def _revoked(self, partitions: set[int]) -> None:
+        self._commit(closing=True)
+        self._owned -= partitions
+        self._progress.release(partitions)
+        self._outlet.hold(self._owned)
+
+    def _lost(self, _: set[int]) -> None:
+        raise KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST, "the group has taken this instance's partitions"))
+
+    def _collect(self) -> None:
+        """One message at a time, each pending at once: a batched read could hold some of a partition that is gone."""
+        poll, pending, pace, size = self._consumer.poll, self._pending, self._pace, 0
+        deadline = None
+        while len(pending) < pace.records and size < pace.size and self._failure is None:
+            before = len(pending)
+            pending.extend(islice(iter(partial(poll, 0), None), min(pace.records - before, _POLLS_AT_ONCE)))
+            if len(pending) == before and self._failure is None:
+                wait = _HOLD_SECONDS if deadline is None else deadline - time.monotonic()
+                if wait <= 0 or (message := poll(wait)) is None:
+                    break
+                pending.append(message)
+            size += sum(map(len, pending[before:]))
+            deadline = deadline or time.monotonic() + _HOLD_SECONDS
+            if time.monotonic() > deadline:
+                break
+        if self._failure:
+            raise self._failure
+
+    def _commit(self, closing: bool = False) -> None:
+        errors, began = [*filter(Message.error, self._pending)], time.monotonic()
+        messages = [*filterfalse(Message.error, self._pending)] if errors else [*self._pending]
+        self._pending.clear()
+        ends = {}  # of the partitions that were read to their end
+        for message in errors:
+            if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                raise KafkaException(error)
+            end = source_of(message)
+            ends[end.partition] = end.offset
+        moved, gaps = self._progress.advance(messages, ends)
+        # Only a transaction with offsets is refused to an instance that has lost its partitions.
+        if offsets := self._progress.offsets():
+            self._outlet.pass_on(messages, Commit(self._consumer, offsets, moved), gaps, closing)
+        self._pace.took(len(messages), sum(map(len, messages)), time.monotonic() - began)
+        self.job.watch.metrics.lag.set(self._progress.lag())

@@ -1,0 +1,146 @@
+"""Incidents for a whole consumer group, through the state topic.
+
+Every instance writes its closed windows there. The one that holds partition 0 of the source leads: it reads them,
+tracks the incidents, and writes the tracker's state in the same transaction as any event. It also follows the
+alerts topic, so that an incident which no group tracks any more is resolved.
+"""
+
+import logging
+import uuid
+
+import msgspec
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from dqwatch.models.model import Model
+from dqwatch.monitor.core.windows import Window
+from dqwatch.monitor.incidents.events import Event, Gap
+from dqwatch.monitor.incidents.orphans import Orphans
+from dqwatch.monitor.incidents.tracker import State
+from dqwatch.monitor.kafka.job import Job
+from dqwatch.monitor.kafka.outputs.claims import Claims
+
+_SNAPSHOT_SECONDS = 10
+_decode_event = msgspec.json.Decoder(Event).decode
+_log = logging.getLogger("dqwatch")
+
+
+class _Counts(msgspec.Struct, tag="window.1"):
+    window: Window
+
+
+class _Skipped(msgspec.Struct, tag="gap.1"):
+    gap: Gap
+
+
+class _Snapshot(msgspec.Struct, tag="state.1"):
+    state: State
+    next_offset: int  # of the first window that the state does not include
+
+
+class _Marker(msgspec.Struct, tag="marker.1"):
+    """Once a new leader reads its own marker, it has read all that earlier leaders committed."""
+
+    leader: str
+
+
+decode_entry = msgspec.json.Decoder(_Counts | _Skipped | _Snapshot | _Marker).decode
+
+Entry = tuple[bytes, bytes]  # key and value
+
+
+def window_entry(group: str, partition: int, window: Window) -> Entry:
+    return f"{group}/window/{partition}".encode(), msgspec.json.encode(_Counts(window))
+
+
+def gap_entry(group: str, gap: Gap) -> Entry:
+    return f"{group}/gap/{gap.start.partition}".encode(), msgspec.json.encode(_Skipped(gap))
+
+
+class Leader:
+    def __init__(self, job: Job) -> None:
+        self.group, self.tracker, self._topics = job.group, job.watch.new_tracker(), job.topics
+        self._claims = None if job.observe_only else Claims(job.topics.repaired, job.group)
+        self._orphans, self._resolved = Orphans(self.tracker.stream), set[str]()
+        self._marker, self._announced, self._caught_up = _Marker(uuid.uuid4().hex), False, False
+        self._unread: list[tuple[int, _Counts | _Skipped]] = []
+        self._next_offset, self._saved_offset, self._saved_at = 0, 0, 0.0
+        self._has_warned = False
+        fixed = {"group.id": job.group, "enable.auto.commit": False, "isolation.level": "read_committed"}
+        fixed |= {"auto.offset.reset": "earliest"}
+        defaults = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8 * 1024}
+        self._consumer = job.cluster.client(Consumer, defaults, fixed)
+        self._consumer.assign(
+            [TopicPartition(name, 0, OFFSET_BEGINNING) for name in (job.topics.state, job.topics.alerts)]
+        )
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def advance(self, model: Model, now: float) -> tuple[list[Event], list[Entry]]:
+        """The events and state entries to publish. If that fails, this leader is to be dropped."""
+        if not self._announced:
+            self._announced = True
+            return [], [(f"{self.group}/marker".encode(), msgspec.json.encode(self._marker))]
+        self._read(now)
+        if not self._caught_up:
+            return [], []
+        if self._claims:
+            self._claims.require_no_other()
+        tracker, events = self.tracker, []
+        tracker.use(model)
+        tracker.listen(now)
+        tracker.state.forget(self._resolved)  # another group may have resolved them while this one was away
+        self._resolved.clear()
+        for offset, entry in self._unread:
+            events += tracker.observe(entry.window) if isinstance(entry, _Counts) else tracker.lose(entry.gap, now)
+            self._next_offset = offset + 1
+        self._unread = []
+        events += tracker.tick(now)
+        own = {incident.id for incident in tracker.open} | {event.incident for event in events}
+        events += self._orphans.resolve(own, now)
+        # Windows that led to no event can be read again to the same effect, so they need no snapshot at once.
+        # One with open incidents also tells other groups that these are still tracked.
+        news = self._next_offset != self._saved_offset or tracker.open
+        if not events and not (news and now - self._saved_at >= _SNAPSHOT_SECONDS):
+            return [], []
+        self._saved_offset, self._saved_at = self._next_offset, now
+        snapshot = _Snapshot(self.tracker.state, self._next_offset)
+        return events, [(f"{self.group}/state".encode(), msgspec.json.encode(snapshot))]
+
+    def _read(self, now: float) -> None:
+        for message in self._consumer.consume(10_000, 0):
+            if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                raise KafkaException(error)
+            if error:
+                continue
+            try:
+                take = self._take_event if message.topic() == self._topics.alerts else self._take_entry
+                take(message, now)
+            except msgspec.DecodeError:
+                if not self._has_warned:
+                    _log.warning("passing over entries of %s that this release cannot read", message.topic())
+                self._has_warned = True
+
+    def _take_event(self, message: Message, now: float) -> None:
+        event = _decode_event(message.value() or b"")
+        self._orphans.see(event, now)
+        if event.status == "resolved":
+            self._resolved.add(event.incident)
+
+    def _take_entry(self, message: Message, now: float) -> None:
+        key, value, offset = message.key() or b"", message.value(), message.offset() or 0
+        if self._claims:
+            self._claims.see(message)
+        own = key.startswith(f"{self.group}/".encode())
+        if not value or not (own or key.endswith(b"/state")):
+            return
+        entry = decode_entry(value)
+        if isinstance(entry, _Snapshot) and not own:
+            self._orphans.tracked((incident.id for incident in entry.state.open), now)
+        elif isinstance(entry, _Counts | _Skipped):
+            self._unread.append((offset, entry))
+        elif isinstance(entry, _Snapshot) and not self._caught_up:
+            self.tracker.state, self._next_offset = entry.state, entry.next_offset
+            self._unread = [unread for unread in self._unread if unread[0] >= entry.next_offset]
+        elif entry == self._marker:
+            self._caught_up = True

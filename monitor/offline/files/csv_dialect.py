@@ -1,0 +1,88 @@
+"""Work out how a CSV file was saved: its separator, its header row and its decimal mark."""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqwatch.models.data.cells import NUMBER_PATTERN
+from dqwatch.models.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_GROUPING = {".": r"[,'’ \x{a0}\x{202f}]", ",": r"[.'’ \x{a0}\x{202f}]"}  # noqa: RUF001 (Swiss grouping)
+_EITHER = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+def find_header(lines: list[str], known: Collection[str]) -> tuple[str, int]:
+    """The separator, and the number of rows above the header, from a file's first lines."""
+
+    def width(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if not is_blank(row))
+        usual, count = max(widths.items(), key=lambda item: (item[1] * (item[0] > 1), item[0]), default=(0, 0))
+        return count * (usual > 1), usual
+
+    separator = max(_SEPARATORS, key=width)
+    rows, usual = list(csv.reader(lines, delimiter=separator)), width(separator)[1]
+    named = [sum(cell.strip() in known for cell in row) for row in rows]
+    if any(named):
+        return separator, named.index(max(named))
+    # A title fills one cell or a few, even where a spreadsheet has padded its row.
+    filled = (at for at, row in enumerate(rows) if sum(bool(cell.strip()) for cell in row) > usual / 2)
+    return separator, next((at for at in filled if not rows[at][0].startswith("#") or len(rows[at]) == usual), 0)
+
+
+def pads_cells(header: str, separator: str) -> bool:
+    """Whether a space follows each separator, as people type it."""
+    return 0 < header.count(separator) == header.count(separator + " ")
+
+
+def _written_with(mark: str) -> str:
+    return rf"^\s*[+-]?([1-9]\d{{0,2}}({_GROUPING[mark]}\d{{3}})+|\d*)(\{mark}\d+)?([eE][+-]?\d+)?\s*$"
+
+
+def _matching(cells: pa.Array, pattern: str) -> pa.Array:
+    return cells.filter(pc.match_substring_regex(cells, pattern))
+
+
+def _signed(cells: pa.Array) -> pa.Array:
+    """Spreadsheets also write a negative number in brackets, with its sign behind, or with a true minus sign."""
+    return pc.replace_substring_regex(cells, r"^(?:\((\d.*)\)|(\d.*)-|\x{2212}(\d.*))$", r"-\1\2\3")
+
+
+def holds_numbers(cells: pa.Array) -> bool:
+    filled = _matching(_signed(cells[:500]), r"\S")
+    either = "|".join([NUMBER_PATTERN, *map(_written_with, ".,")])
+    return len(_matching(filled, either)) > 0.5 * len(filled)
+
+
+def find_decimal_mark(columns: dict[str, pa.Array], separator: str) -> str | None:
+    """None while no number has shown it. Stops where numbers could be read either way."""
+    votes, doubtful = dict.fromkeys(".,", 0), None
+    for name, cells in columns.items():
+        cells = _matching(_signed(cells[:2000]), r"[.,]")
+        unclear = pc.match_substring_regex(cells, _EITHER)
+        for mark in votes:
+            votes[mark] += len(_matching(cells.filter(pc.invert(unclear)), _written_with(mark)))
+        for text in cells.filter(unclear).to_pylist():
+            if "," in text or separator == ";":
+                doubtful = doubtful or (name, text)
+    if doubtful and not any(votes.values()):
+        name, text = doubtful
+        raise InputError(f"{text!r} in column {name!r} may have a decimal or a thousands mark: give --decimal . or ,")
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def with_decimal_point(cells: pa.Array, mark: str) -> pa.Array:
+    """Numbers in the form that the model reads; anything else as it is."""
+    body = cells.buffers()[2].to_pybytes()
+    if mark == "." and not body.translate(None, b"0123456789.-") and not pc.any(pc.ends_with(cells, "-")).as_py():
+        return cells
+    signed = _signed(cells)
+    plain = pc.replace_substring(pc.replace_substring_regex(signed, _GROUPING[mark], ""), mark, ".")
+    return pc.if_else(pc.match_substring_regex(signed, _written_with(mark)), plain, cells)

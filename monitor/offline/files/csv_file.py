@@ -1,0 +1,165 @@
+"""CSV files. Rows that need no repair are written again character for character."""
+
+import codecs
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from operator import add
+from pathlib import Path
+
+import pyarrow as pa
+
+from dqwatch.models.data.cells import NUMBER_PATTERN
+from dqwatch.models.data.findings import Finding
+from dqwatch.models.errors import InputError
+from dqwatch.monitor.core.verdicts import Verdicts
+from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, Batch, Cause, withdraw
+from dqwatch.monitor.offline.files import csv_dialect
+from dqwatch.monitor.offline.files.base import (
+    CHUNK_BYTES,
+    CHUNK_CELLS,
+    Chunk,
+    DataFile,
+    Rewriter,
+    is_compressed,
+    open_text,
+)
+
+_SNIFFED_LINES = 200
+_BOM = "\ufeff"
+
+
+@dataclass
+class _Part:
+    lines: list[str] = field(default_factory=list)
+    size: int = 0
+    rows: list[list[str]] = field(default_factory=list)
+    spans: list[tuple[int, int]] = field(default_factory=list)  # each row's lines
+
+
+class CsvFile(DataFile):
+    _separator: str
+    _padded: bool
+    _places: dict[str, int]
+    _decimal: str | None
+    _part: _Part
+
+    def chunks(self) -> Iterator[Chunk]:
+        csv.field_size_limit(MAX_RECORD_BYTES)
+        encoding, self._decimal = self.options.encoding, self.options.decimal
+        try:
+            with open_text(self.path, "r", is_compressed(self.path), encoding) as file:
+                yield from self._read(iter(lambda: file.readline(MAX_RECORD_BYTES), ""))
+        except UnicodeError as error:
+            advice = "save it as UTF-8, or name its encoding with --encoding"
+            raise InputError(f"{self.path} is not {encoding} text: {advice}") from error
+        except LookupError as error:
+            raise InputError(f"--encoding {encoding} is no known text encoding") from error
+
+    def _noted(self, lines: Iterator[str]) -> Iterator[str]:
+        for line in lines:
+            self._part.lines.append(line)
+            self._part.size += len(line)
+            if len(line) == MAX_RECORD_BYTES:
+                raise InputError(f"{self.path} has a line of over {MAX_RECORD_BYTES // 2**20} MiB")
+            yield line
+
+    def _read(self, lines: Iterator[str]) -> Iterator[Chunk]:
+        start = list(islice(lines, _SNIFFED_LINES))
+        if not "".join(start).strip():
+            raise InputError(f"{self.path} is empty")
+        self._part = part = _Part([_BOM] if start[0].startswith(_BOM) else [])
+        start[0] = start[0].removeprefix(_BOM)
+        self._separator, above = csv_dialect.find_header(start, self.by_name)
+        self._padded = csv_dialect.pads_cells(start[above], self._separator)
+        noted = self._noted(chain(start, lines))
+        reader = csv.reader(noted, delimiter=self._separator, skipinitialspace=self._padded, strict=True)
+        try:
+            header = [name.strip() for name in next(islice(reader, above, None))]
+            self._take_header(header)
+            begin, most_rows = len(part.lines), CHUNK_CELLS // max(len(header), 36)
+            for row in reader:
+                if (row and row[0].strip()) or not csv_dialect.is_blank(row):
+                    part.rows.append(row)
+                    part.spans.append((begin, len(part.lines)))
+                if len(part.rows) == most_rows or part.size > CHUNK_BYTES:
+                    yield Chunk(self._batch(part.rows, len(header)), part)
+                    self._part = part = _Part()
+                begin = len(part.lines)
+        except csv.Error as error:
+            raise InputError(f"{self.path}, line {reader.line_num}: a quote is out of place ({error})") from error
+        yield Chunk(self._batch(part.rows, len(header)), part)
+
+    def _take_header(self, header: list[str]) -> None:
+        names = [name for name in header if name]
+        numeric = sum(bool(re.match(NUMBER_PATTERN, name)) for name in names) > len(names) / 3
+        numbered = all(name.isdecimal() for name in names) and names == sorted(names, key=int)
+        if self.columns is None and numeric and not numbered:
+            raise InputError(f"{self.path} seems to have no header: its first row holds numbers")
+        self.check_names(names)
+        self._places = {name: at for at, name in enumerate(header) if name in (self.by_name or names)}
+
+    def _batch(self, rows: list[list[str]], width: int) -> Batch:
+        least = max(self._places.values(), default=0) + 1
+        ragged = {
+            at: Cause.FIELD_COUNT
+            for at, row in enumerate(rows)
+            if len(row) != width and (len(row) < least or not csv_dialect.is_blank(row[width:]))
+        }
+        cells = list(zip(*(row for at, row in enumerate(rows) if at not in ragged))) or [()] * width
+        arrays = {name: pa.array(cells[at], pa.string()) for name, at in self._places.items()}
+        numbers = {
+            name: array
+            for name, array in arrays.items()
+            if (self.by_name[name].holds_numbers if self.by_name else csv_dialect.holds_numbers(array))
+        }
+        self._decimal = self._decimal or csv_dialect.find_decimal_mark(numbers, self._separator)
+        arrays |= {name: csv_dialect.with_decimal_point(array, self._decimal or ".") for name, array in numbers.items()}
+        return Batch(pa.table(arrays), ragged)
+
+    @contextmanager
+    def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
+        def write(chunk: Chunk, verdicts: Verdicts) -> None:
+            part: _Part = chunk.original
+            for position, findings in verdicts.findings.items():
+                for finding in findings:
+                    if finding.applied and not self._can_write(finding):
+                        withdraw(findings, finding)
+                if repairs := [finding for finding in findings if finding.applied]:
+                    begin, end = part.spans[position]
+                    text = self._repaired("".join(part.lines[begin:end]), part.rows[position], repairs)
+                    part.lines[begin:end] = [text] + [""] * (end - begin - 1)
+            file.write("".join(part.lines))
+
+        with open_text(path, "w", compressed, self.options.encoding) as file:
+            yield write
+
+    def _can_write(self, finding: Finding) -> bool:
+        text = finding.suggested or ""
+        encoding = self.options.encoding
+        return finding.column in self._places and codecs.decode(text.encode(encoding, "ignore"), encoding) == text
+
+    def _repaired(self, text: str, row: list[str], repairs: list[Finding]) -> str:
+        """The other cells keep their quotes, and the row its line ending."""
+        written, padding, at = [], [], 0
+        for cell in row:
+            padding.append(" " * (len(text) - at - len(text[at:].lstrip(" "))) if self._padded else "")
+            at += len(padding[-1])
+            length = len(cell) + (2 + cell.count('"') if text.startswith('"', at) else 0)
+            written.append(text[at : at + length])
+            at += length + 1
+        new = list(written)
+        for finding in repairs:
+            place = self._places[finding.column]
+            if finding.swap_with:
+                new[place] = written[self._places[finding.swap_with]]
+                continue
+            cell = finding.suggested or ""
+            if isinstance(finding.value, float):
+                cell = cell.replace(".", self._decimal or ".")
+            quoted = (cell and written[place].startswith('"')) or any(c in cell for c in '"\r\n' + self._separator)
+            new[place] = '"' + cell.replace('"', '""') + '"' if quoted else cell
+        return self._separator.join(map(add, padding, new)) + text[at - 1 :]

@@ -1,0 +1,20 @@
+"""Write a command's own output as JSON Lines."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from dqwatch.models.atomic import replacing
+from dqwatch.monitor.offline.files.base import is_compressed, open_bytes
+
+
+@contextmanager
+def json_lines_writer(path: Path | None) -> Iterator[Callable[[object], object]]:
+    """The file appears whole or not at all, also when it is empty. With no path, the lines go nowhere."""
+    if path is None:
+        yield lambda line: None
+        return
+    with replacing(path) as scratch, open_bytes(scratch, "w", is_compressed(path)) as file:
+        yield lambda line: file.write(msgspec.json.encode(line) + b"\n")

@@ -1,0 +1,30 @@
+"""Choose a file's format by its extension."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dqwatch.models.data.columns import Column
+from dqwatch.models.errors import InputError
+from dqwatch.monitor.offline.files.base import DataFile, TextOptions, is_compressed
+from dqwatch.monitor.offline.files.csv_file import CsvFile
+from dqwatch.monitor.offline.files.jsonl_file import JsonLinesFile
+from dqwatch.monitor.offline.files.parquet_file import ParquetFile
+
+_FORMATS: dict[str, type[DataFile]] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt"), CsvFile),
+    **dict.fromkeys((".parquet", ".pq"), ParquetFile),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), JsonLinesFile),
+}
+
+
+def format_of(path: Path) -> type[DataFile]:
+    found = _FORMATS.get((path.with_suffix("") if is_compressed(path) else path).suffix.lower())
+    if found is None:
+        raise InputError(f"cannot tell the format of {path}: the name should end in .csv, .parquet or .jsonl")
+    return found
+
+
+def open_data(path: Path, columns: Sequence[Column] | None, options: TextOptions) -> DataFile:
+    if not path.is_file():
+        raise InputError(f"{path} is a folder, not a file" if path.is_dir() else f"there is no file at {path}")
+    return format_of(path)(path, columns, options)

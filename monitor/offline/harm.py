@@ -1,0 +1,63 @@
+"""Count what each repair mode would change in records that nobody has spoilt."""
+
+from collections import Counter
+
+import msgspec
+
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
+from dqwatch.models.model import Model
+from dqwatch.monitor.core.verdicts import judge
+from dqwatch.monitor.formats.batch import Batch
+
+MODES = (RepairMode.SAFE, RepairMode.LIKELY, RepairMode.ALL)
+_MOST_EXAMPLES = 3
+
+
+class Change(msgspec.Struct):
+    row: int
+    reason: str
+    observed: str | None
+    suggested: str | None
+
+
+class ColumnHarm(msgspec.Struct):
+    column: str
+    mode: RepairMode
+    changed: int = 0  # records
+    examples: list[Change] = []  # of different values
+
+
+class Harm:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.records: Counter[RepairMode] = Counter()  # with a change in any column
+        self.by_column = {name: [ColumnHarm(name, mode) for mode in MODES] for name in model.names}
+
+    def add(self, batch: Batch, first_row: int) -> None:
+        places = batch.places()
+        for index, mode in enumerate(MODES):
+            for position, findings in judge(self.model, batch, RepairPolicy(mode)).findings.items():
+                repairs = [finding for finding in findings if finding.applied]
+                self.records[mode] += bool(repairs)
+                for finding in repairs:
+                    change = Change(first_row + places[position], finding.reason, finding.observed, finding.suggested)
+                    _count(self.by_column[finding.column][index], change)
+
+    def harmed(self) -> list[list[ColumnHarm]]:
+        """The columns that any mode changes, each by `MODES`, those that the surer modes change most first."""
+        found = (own for own in self.by_column.values() if any(harm.changed for harm in own))
+        return sorted(found, key=lambda own: [-harm.changed for harm in own])
+
+    def examples(self) -> list[tuple[ColumnHarm, Change]]:
+        """Each under the surest mode that makes it, the surest first."""
+        found: dict[tuple[str, str | None], tuple[ColumnHarm, Change]] = {}
+        for harm in (harm for by_mode in zip(*self.harmed()) for harm in by_mode):
+            for change in harm.examples:
+                found.setdefault((harm.column, change.observed), (harm, change))
+        return [*found.values()]
+
+
+def _count(harm: ColumnHarm, change: Change) -> None:
+    harm.changed += 1
+    if len(harm.examples) < _MOST_EXAMPLES and all(change.observed != shown.observed for shown in harm.examples):
+        harm.examples.append(change)

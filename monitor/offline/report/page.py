@@ -1,0 +1,43 @@
+"""Fill the report's template. Everything from a record or a model is escaped, and the page may load and run nothing."""
+
+from collections.abc import Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dqwatch.models.evaluation import Trial, grids, misrepairs
+from dqwatch.monitor.offline.harm import MODES, Harm
+from dqwatch.monitor.offline.report import drawings
+from dqwatch.monitor.offline.summary import Summary
+
+_MOST_COLUMNS, _MOST_EXAMPLES = 50, 12
+
+
+def render(summary: Summary, source: str, trials: Sequence[Trial] = (), harm: Harm | None = None) -> str:
+    by_column: dict[str, list[tuple[str, int]]] = {}
+    for (column, reason), count in summary.found.most_common():
+        by_column.setdefault(column, []).append((reason, count))
+    columns = [
+        (name, sum(count for _, count in own), sum(summary.repaired[name, reason] for reason, _ in own), own)
+        for name, own in by_column.items()
+    ]
+    examples = (summary.examples[kind] for kind, _ in summary.found.most_common() if kind in summary.examples)
+    threshold = summary.tracker.test.most_flagged(summary.window_size) / summary.window_size
+    loader = PackageLoader(__package__, "")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters |= {"n": "{:,}".format, "percent": "{:.2%}".format, "xy": "{:.1f}".format}
+    return environment.get_template("report.html").render(
+        summary=summary,
+        source=source,
+        threshold=threshold,
+        columns=sorted(columns, key=lambda column: -column[1])[:_MOST_COLUMNS],
+        more_columns=max(len(columns) - _MOST_COLUMNS, 0),
+        wrong_columns=by_column,
+        examples=[*{example.row: example for example in examples}.values()][:_MOST_EXAMPLES],
+        chart=drawings.chart_of(summary.points, threshold),
+        graph=drawings.graph_of(summary.model.method.edges(), [*by_column]),
+        size=drawings,
+        harm=harm,
+        modes=MODES,
+        grids=grids(trials) if trials else [],
+        misrepairs=misrepairs(trials) if trials else [],
+    )

@@ -1,0 +1,1 @@
+"""What a long-running monitor adds to the core: model swaps, metrics and health probes."""

@@ -1,0 +1,123 @@
+"""Prometheus metrics. Labels come from the model, fixed lists and the segment field, never from other values."""
+
+import collections
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, get_args
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, Summary, disable_created_metrics
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from dqwatch.models.model import Model
+from dqwatch.monitor.core.router import Relayed
+from dqwatch.monitor.core.segments import OTHER
+from dqwatch.monitor.core.verdicts import Status
+from dqwatch.monitor.core.windows import Window
+from dqwatch.monitor.incidents.events import Kind
+from dqwatch.monitor.incidents.ratio_test import RatioTest
+from dqwatch.monitor.incidents.tracker import Tracker
+
+MOST_FINDING_SERIES = 500
+_MOST_DRIFT_SERIES = 50
+_STAGES = ("decode", "score", "encode", "publish")
+
+
+class Metrics:
+    def __init__(self, segment: str | None = None) -> None:
+        disable_created_metrics()
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.registry.register(incidents := _Incidents())
+        self._incidents = incidents
+
+        def make(kind: type[Counter | Gauge | Summary], name: str, meaning: str, *labels: str) -> Any:
+            return kind(f"dqwatch_{name}", meaning, labels, registry=self.registry)
+
+        self._records = make(Counter, "records", "Records, by status.", "status")
+        self._findings = make(Counter, "findings", "Wrong cells found.", "column", "reason")
+        self._repairs = make(Counter, "repairs", "Cells repaired.", "column", "reason")
+        self._windows = make(Counter, "windows", "Windows closed.")
+        self._ratio = make(Gauge, "window_error_ratio", "The share of wrong records in the latest window.")
+        self._threshold = make(Gauge, "window_error_threshold_ratio", "The highest usual ratio in such a window.")
+        self._segment_records = make(Counter, "segment_records", "Judged records of closed windows.", "segment")
+        self._segment_errors = make(Counter, "segment_errors", "Wrong records of closed windows.", "segment")
+        self._last_record = make(Gauge, "last_record_timestamp_seconds", "When a record was last handled.")
+        self.lag = make(Gauge, "consumer_lag_records", "Offsets yet to process in this instance's partitions.")
+        self.lost = make(Counter, "lost_offsets", "Offsets that were deleted before they were read.")
+        self.retries = make(Counter, "retries", "Failures after which reading began again.")
+        self.ready = make(Gauge, "ready", "1 while /readyz succeeds.")
+        stages = make(Summary, "stage_duration_seconds", "Time spent on batches, by stage.", "stage")
+        self._stages = {stage: stages.labels(stage) for stage in _STAGES}
+        self._model = make(Gauge, "model_info", "The model in use.", "model", "method", "segment_field")
+        self._rejected = make(Gauge, "model_file_rejected", "1 while the model file is bad and an older model runs.")
+        self._segment = segment or ""
+        self._kinds: set[tuple[str, str]] = set()
+        for status in Status:
+            self._records.labels(status)
+
+    def timing(self, stage: str) -> AbstractContextManager[object]:
+        timer: AbstractContextManager[object] = self._stages[stage].time()
+        return timer
+
+    def show_model(self, model: Model) -> None:
+        self._model.clear()
+        self._model.labels(model.id, model.provenance.recipe.method, self._segment).set(1)
+        self._rejected.set(0)
+        self._test = RatioTest(model.usual)
+
+    def reject_model(self) -> None:
+        self._rejected.set(1)
+
+    def follow(self, tracker: Tracker | None) -> None:
+        self._incidents.tracker = tracker
+
+    def count_records(self, relayed: Relayed, now: float) -> None:
+        for status, count in relayed.verdicts.counts().items():
+            self._records.labels(status).inc(count)
+        found = relayed.verdicts.findings.values()
+        kinds = collections.Counter((f.column, f.reason, f.applied) for findings in found for f in findings)
+        for (column, reason, applied), count in kinds.items():
+            if len(self._kinds) < MOST_FINDING_SERIES:
+                self._kinds.add((column, reason))
+            labels = column if (column, reason) in self._kinds else OTHER, reason
+            self._findings.labels(*labels).inc(count)
+            if applied:
+                self._repairs.labels(*labels).inc(count)
+        self._last_record.set(now)
+
+    def count_windows(self, windows: Sequence[Window]) -> None:
+        if not windows:
+            return
+        self._windows.inc(len(windows))
+        self._ratio.set(windows[-1].error_ratio)
+        self._threshold.set(self._test.most_flagged(windows[-1].rows) / windows[-1].rows)
+        for window in windows:
+            errors = sum((collections.Counter(p.segments) for p in window.patterns), collections.Counter[str]())
+            for segment, rows in window.segments.items():
+                self._segment_records.labels(segment).inc(rows)
+                self._segment_errors.labels(segment).inc(errors[segment])
+
+
+class _Incidents(Collector):
+    """Read from the tracker at each scrape, so that what has resolved or moved to another instance is gone."""
+
+    tracker: Tracker | None = None
+
+    def collect(self) -> Iterator[Metric]:
+        tracker = self.tracker
+        incidents, known = (tracker.open, tracker.spreads) if tracker else ([], {})
+        counts = GaugeMetricFamily("dqwatch_incidents_open", "Open incidents, by type.", labels=["type"])
+        for kind in get_args(Kind):
+            counts.add_metric([kind], sum(incident.type == kind for incident in incidents))
+        labels = ["incident", "type", "reason", "columns", "segment"]
+        details = GaugeMetricFamily("dqwatch_incident_info", "1 for each open incident.", labels=labels)
+        for one in incidents:
+            columns = ",".join([column for column in one.columns if column in known][:5])
+            details.add_metric([one.id, one.type, next(iter(one.reasons)), columns, one.segment or ""], 1)
+        meaning = "How far a column's latest stretch is from training, in total variation."
+        drift = GaugeMetricFamily("dqwatch_drift_ratio", meaning, labels=["column"])
+        wanders = [*tracker.state.wanders.items()] if tracker else []
+        for name, wander in sorted(wanders, key=lambda item: -item[1].shift)[:_MOST_DRIFT_SERIES]:
+            drift.add_metric([name], wander.shift)
+        yield from (counts, details, drift)

@@ -1,0 +1,114 @@
+"""One stream's way from messages to windows, through a model that may change. Kafka, Faust and HTTP all use it."""
+
+import logging
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from dqwatch.models.errors import InputError, OutsideError
+from dqwatch.models.model import Model
+from dqwatch.monitor.core.router import Arrivals, Relay, Relayed
+from dqwatch.monitor.core.segments import Segments
+from dqwatch.monitor.core.windows import Window, Windows
+from dqwatch.monitor.formats.codec import Codec
+from dqwatch.monitor.formats.json.codec import JSON
+from dqwatch.monitor.formats.wire_format import FramedCodec
+from dqwatch.monitor.incidents.events import Event
+from dqwatch.monitor.incidents.tracker import Tracker
+from dqwatch.monitor.runtime.metrics import Metrics
+from dqwatch.monitor.runtime.reload import ModelFile
+from dqwatch.monitor.settings import Settings
+
+_TRIAL_RECORDS, _TRIAL_RECORD_BYTES = 200, 50_000
+_LEAST_TRIAL = 20
+_WORSE_BY = 0.5  # of the trial's records, flagged by a new model beyond those that the old one flags
+_log = logging.getLogger("dqwatch")
+
+
+@dataclass
+class Step:
+    relayed: Relayed | None
+    windows: list[Window]  # those that it closed
+
+
+class Watch:
+    def __init__(self, model: Model | ModelFile, stream: str, settings: Settings, codec: Codec = JSON) -> None:
+        self.stream, self.settings, self._codec = stream, settings, codec
+        self.reads_frames = isinstance(codec, FramedCodec)
+        self.metrics = Metrics(settings.segment)
+        self._file = model if isinstance(model, ModelFile) else None
+        self._segments = Segments(settings.segment) if settings.segment else None
+        self._recent: deque[bytes] = deque(maxlen=_TRIAL_RECORDS)
+        self._use(self._relay_for(model.load() if isinstance(model, ModelFile) else model))
+
+    @property
+    def model(self) -> Model:
+        return self._relay.model
+
+    def _relay_for(self, model: Model) -> Relay:
+        return Relay(model, self.stream, self.settings, self._codec, self.metrics.timing)
+
+    def _use(self, relay: Relay) -> None:
+        self._relay = relay
+        self.metrics.show_model(relay.model)
+        self.forget()
+
+    def forget(self) -> None:
+        """Drops the open window, where its records are to be read again."""
+        self._windows = Windows(self.model, self.settings.window_size, self.settings.window_seconds)
+
+    def new_tracker(self) -> Tracker:
+        settings = self.settings
+        silence = settings.silence_seconds and settings.silence_seconds + settings.window_seconds
+        return Tracker.of(self.model, self.stream, settings.resolve_seconds, silence, settings.segment)
+
+    def step(self, arrivals: Arrivals, now: float, closing: bool = False) -> Step:
+        """To be called when there are no messages too, so that windows close on time."""
+        step = Step(None, self._windows.expire(now))
+        if self._file and self._file.has_changed(now) and (relay := self._successor(self._file)):
+            step.windows += self._windows.close(now)
+            self._use(relay)
+        if values := arrivals.values:
+            step.relayed = relayed = self._relay.relay(arrivals)
+            verdicts, judged, source, produced_at = (
+                relayed.verdicts,
+                relayed.judged,
+                arrivals.source,
+                arrivals.produced_at,
+            )
+            segments = self._segments.of(verdicts.batch) if self._segments else None
+            step.windows += self._windows.add(
+                verdicts, lambda at: source(judged[at]), now, segments, lambda at: produced_at(judged[at])
+            )
+            latest = islice(reversed(values), _TRIAL_RECORDS)
+            self._recent.extend(body for body in latest if body and len(body) < _TRIAL_RECORD_BYTES)
+        step.windows += self._windows.close(now) if closing else []
+        return step
+
+    def count(self, step: Step, events: Sequence[Event], now: float) -> None:
+        """Once the step's outputs are safe."""
+        if step.relayed:
+            self.metrics.count_records(step.relayed, now)
+        self.metrics.count_windows(step.windows)
+        for event in events:
+            _log.warning("incident %s %s: %s", event.incident, event.status, event.cause)
+
+    def _successor(self, file: ModelFile) -> Relay | None:
+        try:
+            relay = self._relay_for(file.load())
+            self._try_out(relay)
+        except Exception as error:  # whatever is wrong with the new model, the stream goes on
+            cause = error if isinstance(error, InputError | OutsideError | OSError) else type(error).__name__
+            _log.error("keeping model %s, as the new file is bad: %s", self.model.id, cause)
+            self.metrics.reject_model()
+            return None
+        _log.info("model %s takes the place of %s", relay.model.id, self.model.id)
+        return relay
+
+    def _try_out(self, relay: Relay) -> None:
+        """A model of other records would flag them all, and might repair some."""
+        bodies = [*self._recent]
+        new, old = (len(one.judge(bodies).errors()) for one in (relay, self._relay))
+        if len(bodies) >= _LEAST_TRIAL and new - old > _WORSE_BY * len(bodies):
+            raise InputError(f"it flags {new} of the last {len(bodies)} records, and the model in use {old}")
