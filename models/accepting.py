@@ -7,10 +7,10 @@ import msgspec
 from dqwatch.models import store
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.errors import InputError
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 
 
-def accept(model: Model, values: Mapping[str, Sequence[str]]) -> Model:
+def accept(model: TrainedModel, values: Mapping[str, Sequence[str]]) -> TrainedModel:
     """The cells that hold these values, by column, are not judged. The rest of their records still is."""
     for name in values:
         if name not in model.names:

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.data.cells import as_texts
-from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.repairs import RepairMode, RepairPolicy
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.models.spoilers import KNOWN_KINDS, MEASURED, OTHER_KINDS, SPOILERS, SWAP, Cell
 
 Texts = dict[str, list[str | None]]  # by column
@@ -74,13 +74,13 @@ def misrepairs(trials: Sequence[Trial]) -> list[str]:
     return sentences
 
 
-def evaluate(model: Model, table: pa.Table, per_trial: int, rng: np.random.Generator) -> Iterator[Trial]:
+def evaluate(model: TrainedModel, table: pa.Table, per_trial: int, rng: np.random.Generator) -> Iterator[Trial]:
     """`table` holds clean records that the model was not trained on."""
     framer, columns = model.framer, model.columns
     arrays = framer.arrays(table)
     frame = framer.frame(arrays)
     for at, column in enumerate(columns):
-        usable = np.flatnonzero((frame.states[at] == State.OK) | (frame.states[at] == State.NEW))
+        usable = np.flatnonzero((frame.states[at] == CellState.OK) | (frame.states[at] == CellState.NEW))
         if column.role is Role.IGNORE or not len(usable):
             continue
         rows = rng.permutation(usable)[:per_trial]
@@ -101,7 +101,7 @@ def evaluate(model: Model, table: pa.Table, per_trial: int, rng: np.random.Gener
             yield _trial(model, clean, dirty, at, SWAP)
 
 
-def _trial(model: Model, clean: Texts, dirty: Texts, at: int, kind: str) -> Trial:
+def _trial(model: TrainedModel, clean: Texts, dirty: Texts, at: int, kind: str) -> Trial:
     name, truth, spoilt = model.columns[at].name, _meanings(model, clean), _meanings(model, dirty)
     planted = np.array(clean[name], object) != np.array(dirty[name], object)
     planted &= (truth[at] != spoilt[at]) | (model.columns[at].shape is not None)
@@ -122,7 +122,7 @@ def _as_table(texts: Texts) -> pa.Table:
     return pa.table({name: pa.array(cells, pa.string()) for name, cells in texts.items()})
 
 
-def _meanings(model: Model, texts: Texts) -> np.ndarray:
+def _meanings(model: TrainedModel, texts: Texts) -> np.ndarray:
     """[column, row]: equal where two cells mean the same."""
     frame = model.framer.frame(model.framer.arrays(_as_table(texts)))
     return np.nan_to_num(frame.values) + 1j * frame.states

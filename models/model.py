@@ -8,17 +8,17 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.data.columns import Column, State
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Finding
 from dqwatch.models.data.frame import Framer
 from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairPolicy
 from dqwatch.models.methods.base import Method
 from dqwatch.models.methods.description import describe_unkept_values
-from dqwatch.models.profiling.histograms import Spread, bucket_frame
+from dqwatch.models.profiling.histograms import Histogram, bucket_frame
 from dqwatch.models.recipe import Recipe
 
 
-class Usual(msgspec.Struct, frozen=True):
+class UsualRatio(msgspec.Struct, frozen=True):
     """The share of clean rows flagged in a stretch of the stream, as a beta distribution."""
 
     ratio: float
@@ -34,17 +34,17 @@ class Provenance(msgspec.Struct, frozen=True):
 
 
 @dataclass
-class Report:
+class CheckResult:
     findings: list[Finding]  # one for each wrong cell, in order of row and column
     buckets: np.ndarray  # [column, row]: where each cell lies in its column's spread
 
 
 @dataclass
-class Model:
+class TrainedModel:
     framer: Framer
     method: Method
-    usual: Usual
-    spreads: list[Spread]
+    usual: UsualRatio
+    histograms: list[Histogram]
     provenance: Provenance
     id: str = ""  # the start of its file's checksum
 
@@ -70,21 +70,21 @@ class Model:
 
     def check(
         self, table: pa.Table, repair: RepairPolicy = SAFE_REPAIRS, hidden: Mapping[str, np.ndarray] | None = None
-    ) -> Report:
+    ) -> CheckResult:
         """A column that the table lacks is null. A finding's `applied` says that its repair is to be made.
 
         `hidden` has masks, by column, of cells whose value is not known.
         """
-        report = Report([], np.empty((len(self.columns), table.num_rows), np.uint8))
+        report = CheckResult([], np.empty((len(self.columns), table.num_rows), np.uint8))
         policy = repair.for_columns(self.columns)
         for start in range(0, table.num_rows, self.method.rows_at_once):
             arrays = self.framer.arrays(table.slice(start, self.method.rows_at_once))
             frame = self.framer.frame(arrays)
             for name, mask in (hidden or {}).items():
                 cells = self.names.index(name), mask[start : start + len(frame)]
-                frame.values[cells], frame.states[cells] = np.nan, State.MASKED
-            masked = {(self.names[at], row) for at, row in np.argwhere(frame.states == State.MASKED).tolist()}
-            report.buckets[:, start : start + len(frame)] = bucket_frame(self.spreads, frame)
+                frame.values[cells], frame.states[cells] = np.nan, CellState.MASKED
+            masked = {(self.names[at], row) for at, row in np.argwhere(frame.states == CellState.MASKED).tolist()}
+            report.buckets[:, start : start + len(frame)] = bucket_frame(self.histograms, frame)
             for finding in self.method.findings(arrays, frame, policy):
                 if (finding.column, finding.row) not in masked:
                     finding.row += start

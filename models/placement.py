@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models import store
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.models.nn.devices import choose_device
 
 _TRIAL_ROWS = 500
@@ -15,7 +15,7 @@ _MOST_DISAGREEMENT = 0.05  # of the findings: another order of sums moves a few 
 _log = logging.getLogger("dqwatch")
 
 
-def load_model(path: Path, device_name: str) -> Model:
+def load_model(path: Path, device_name: str) -> TrainedModel:
     device = choose_device(device_name)
     if device_name != "auto" or device.type == "cpu":
         return store.load(path, device)
@@ -32,11 +32,11 @@ def load_model(path: Path, device_name: str) -> Model:
     return on_gpu
 
 
-def _trial_batch(model: Model) -> pa.Table:
+def _trial_batch(model: TrainedModel) -> pa.Table:
     """Each column's own values, combined at random, so that every network has work."""
     rng, cells = np.random.default_rng(0), {}
-    for column, spread in zip(model.columns, model.spreads):
-        usual = pa.array(column.values or [round(edge, column.decimals) for edge in spread.edges])
+    for column, histogram in zip(model.columns, model.histograms):
+        usual = pa.array(column.values or [round(edge, column.decimals) for edge in histogram.edges])
         if len(usual):
             cells[column.name] = usual.take(rng.integers(len(usual), size=_TRIAL_ROWS))
     return pa.table(cells)

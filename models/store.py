@@ -15,25 +15,25 @@ from dqwatch.models.data.columns import Column
 from dqwatch.models.data.frame import Framer
 from dqwatch.models.errors import InputError
 from dqwatch.models.methods.base import Method
-from dqwatch.models.methods.hybrid import Judge, JudgeSettings
+from dqwatch.models.methods.hybrid import Hybrid, HybridSettings
 from dqwatch.models.methods.published.cdc import PublishedCDC, PublishedCDCSettings
 from dqwatch.models.methods.published.dquag import PublishedDQuaG, PublishedDQuaGSettings
-from dqwatch.models.model import Model, Provenance, Usual
-from dqwatch.models.nn.weights import Arrays
-from dqwatch.models.profiling.histograms import Spread
+from dqwatch.models.model import Provenance, TrainedModel, UsualRatio
+from dqwatch.models.nn.weights import NamedArrays
+from dqwatch.models.profiling.histograms import Histogram
 from dqwatch.models.repair.witnesses import Witness, can_witness
 
 FORMAT = 2
 _ID_LENGTH = 12
 _CPU = torch.device("cpu")
-_Settings = JudgeSettings | PublishedDQuaGSettings | PublishedCDCSettings
+_Settings = HybridSettings | PublishedDQuaGSettings | PublishedCDCSettings
 
 
 class _Description(msgspec.Struct):
     columns: list[Column]
     settings: msgspec.Raw
-    usual: Usual
-    spreads: list[Spread]
+    usual: UsualRatio
+    histograms: list[Histogram] = msgspec.field(name="spreads")
     provenance: Provenance
 
 
@@ -43,37 +43,37 @@ class _Header(msgspec.Struct):
     model: msgspec.Raw
 
 
-def serialise(model: Model) -> bytes:
+def serialise(model: TrainedModel) -> bytes:
     description, arrays = _contents(model)
     header = _Header(FORMAT, _checksum(description, arrays), msgspec.Raw(description))
     return safetensors.numpy.save(arrays, {"dqwatch": msgspec.json.encode(header).decode()})
 
 
-def save(model: Model, path: Path) -> None:
+def save(model: TrainedModel, path: Path) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(serialise(model))
 
 
-def with_columns(model: Model, columns: list[Column]) -> Model:
+def with_columns(model: TrainedModel, columns: list[Column]) -> TrainedModel:
     """The same networks, behind columns that are read in another way."""
     description, arrays = _contents(model)
     described = msgspec.structs.replace(msgspec.json.decode(description, type=_Description), columns=columns)
     return identified(_assemble(described, arrays, model.method.device))
 
 
-def identified(model: Model) -> Model:
+def identified(model: TrainedModel) -> TrainedModel:
     """With the id that it will have when loaded."""
     return replace(model, id=_checksum(*_contents(model))[:_ID_LENGTH])
 
 
-def _contents(model: Model) -> tuple[bytes, Arrays]:
+def _contents(model: TrainedModel) -> tuple[bytes, NamedArrays]:
     arrays = {name: np.ascontiguousarray(array) for name, array in model.method.arrays().items()}
     settings = msgspec.Raw(msgspec.json.encode(model.method.settings))
-    description = _Description([*model.columns], settings, model.usual, model.spreads, model.provenance)
+    description = _Description([*model.columns], settings, model.usual, model.histograms, model.provenance)
     return msgspec.json.encode(description), arrays
 
 
-def load(path: Path, device: torch.device = _CPU) -> Model:
+def load(path: Path, device: torch.device = _CPU) -> TrainedModel:
     if not path.is_file():
         raise InputError(f"there is no model file at {path}")
     try:
@@ -99,30 +99,30 @@ def load(path: Path, device: torch.device = _CPU) -> Model:
 def _from_format_1(description: _Description) -> _Description:
     """It does not say how often each relation was broken, so each that could be a witness is one."""
     settings = msgspec.json.decode(description.settings, type=_Settings)
-    if isinstance(settings, JudgeSettings):
+    if isinstance(settings, HybridSettings):
         able = (at for at, relation in enumerate(settings.relations) if can_witness(relation, description.columns))
         settings = msgspec.structs.replace(settings, witnesses=tuple(Witness(at, 0.0) for at in able))
     return msgspec.structs.replace(description, settings=msgspec.Raw(msgspec.json.encode(settings)))
 
 
-def _checksum(description: bytes, arrays: Arrays) -> str:
+def _checksum(description: bytes, arrays: NamedArrays) -> str:
     digest = hashlib.sha256(description)
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.dtype.str}{array.shape}".encode() + array.tobytes())
     return digest.hexdigest()
 
 
-def _assemble(description: _Description, arrays: Arrays, device: torch.device) -> Model:
+def _assemble(description: _Description, arrays: NamedArrays, device: torch.device) -> TrainedModel:
     framer = Framer(description.columns)
     with torch.random.fork_rng(devices=[]):  # new networks draw their first weights
         method = _restore(framer, description.settings, arrays, device)
-    return Model(framer, method, description.usual, description.spreads, description.provenance)
+    return TrainedModel(framer, method, description.usual, description.histograms, description.provenance)
 
 
-def _restore(framer: Framer, encoded: msgspec.Raw, arrays: Arrays, device: torch.device) -> Method:
+def _restore(framer: Framer, encoded: msgspec.Raw, arrays: NamedArrays, device: torch.device) -> Method:
     settings = msgspec.json.decode(encoded, type=_Settings)
     if isinstance(settings, PublishedDQuaGSettings):
         return PublishedDQuaG.restore(framer, settings, arrays, device)
     if isinstance(settings, PublishedCDCSettings):
         return PublishedCDC.restore(framer, settings, arrays, device)
-    return Judge.restore(framer, settings, arrays, device)
+    return Hybrid.restore(framer, settings, arrays, device)

@@ -15,20 +15,20 @@ from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.errors import InputError
 from dqwatch.models.features.nodes import choose_nodes
 from dqwatch.models.fit import splitting
-from dqwatch.models.methods.base import Material, Method
-from dqwatch.models.methods.hybrid_training import learn_judge
+from dqwatch.models.methods.base import Method, TrainingSet
+from dqwatch.models.methods.hybrid_training import learn_hybrid
 from dqwatch.models.methods.published.cdc import PublishedCDC
 from dqwatch.models.methods.published.dquag import FLAGGED_SHARE, PublishedDQuaG
-from dqwatch.models.model import Model, Provenance, Usual
-from dqwatch.models.profiling.histograms import learn_spreads
+from dqwatch.models.model import Provenance, TrainedModel, UsualRatio
+from dqwatch.models.profiling.histograms import learn_histograms
 from dqwatch.models.recipe import MethodName, Recipe
 
 _CPU = torch.device("cpu")
 _DEFAULTS = Recipe()
 _SAMPLE_ROWS = 40_000
 _STEADIEST = 400.0  # no stream is trusted to be steadier than this concentration
-_LEARNERS: dict[MethodName, Callable[[Material, Recipe], Method]] = {
-    MethodName.DEFAULT: learn_judge,
+_LEARNERS: dict[MethodName, Callable[[TrainingSet, Recipe], Method]] = {
+    MethodName.DEFAULT: learn_hybrid,
     MethodName.DQUAG: PublishedDQuaG.learn,
     MethodName.CDC: PublishedCDC.learn,
 }
@@ -40,7 +40,7 @@ def train(
     recipe: Recipe = _DEFAULTS,
     device: torch.device = _CPU,
     progress: Callable[[float], None] = lambda done: None,
-) -> Model:
+) -> TrainedModel:
     """`table` holds clean records in the order they came, and `columns` is its profile."""
     splitting.require_rows(table.num_rows, recipe)
     framer = Framer(columns)
@@ -56,21 +56,21 @@ def train(
     known, fit = everything.take(distinct), everything.take(np.setdiff1d(distinct, held_out))
     rng = np.random.default_rng(recipe.seed)
     sample = table.take(distinct[:: math.ceil(len(distinct) / _SAMPLE_ROWS)])
-    material = Material(
+    training_set = TrainingSet(
         framer, nodes, known, fit, everything.take(held_out), table.take(held_out), sample, rng, device, progress
     )
 
     with _repeatable(recipe.seed):
-        method = _LEARNERS[recipe.method](material, recipe)
+        method = _LEARNERS[recipe.method](training_set, recipe)
         flagged = np.zeros(len(held_out), bool)
-        for start, arrays, frame in material.held_out_batches(method.rows_at_once):
+        for start, arrays, frame in training_set.held_out_batches(method.rows_at_once):
             findings = method.findings(arrays, frame, [RepairMode.NONE] * len(columns))
             flagged[[start + finding.row for finding in findings]] = True
     ratio, concentration = _usual(np.split(flagged, np.cumsum([*map(len, stretches)])[:-1]))
     limit = FLAGGED_SHARE * recipe.batch_factor if recipe.method is MethodName.DQUAG else None
     provenance = Provenance(table.num_rows, table.num_rows - len(distinct), len(held_out), recipe)
-    usual = Usual(ratio, concentration, limit)
-    return store.identified(Model(framer, method, usual, learn_spreads(columns, everything), provenance))
+    usual = UsualRatio(ratio, concentration, limit)
+    return store.identified(TrainedModel(framer, method, usual, learn_histograms(columns, everything), provenance))
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from dqwatch.monitor.offline.sampling import gather
 from dqwatch.monitor.offline.summary import Summary
 
 Table = TypeVar("Table", pd.DataFrame, pa.Table)
-Choice = TypeVar("Choice", bound=StrEnum)
+_Choice = TypeVar("_Choice", bound=StrEnum)
 Repair = Literal["safe", "likely", "all", "none"]
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -44,7 +44,7 @@ class Result(Generic[Table]):
 class Model:
     """From `train` or `load`."""
 
-    def __init__(self, learned: model.Model) -> None:
+    def __init__(self, learned: model.TrainedModel) -> None:
         self._model = learned
 
     @property
@@ -81,7 +81,9 @@ class Model:
             statuses[row] = verdicts.status(row).value
         found, rest = tables.findings_table(findings, self.id), (summary.error_ratio, summary.incidents, self.id)
         if isinstance(data, pd.DataFrame):
-            return Result(statuses, found.to_pandas(), dataframes.edited_frame(data, edits, findings, columns), *rest)
+            return Result(
+                statuses, found.to_pandas(), dataframes.edited_dataframe(data, edits, findings, columns), *rest
+            )
         return Result(statuses, found, tables.edited(table, edits), *rest)
 
 
@@ -108,7 +110,7 @@ def load(path: str | os.PathLike[str], device: Device = "auto") -> Model:
     return Model(load_model(Path(path), device))
 
 
-def _choice(name: str, given: str, choices: type[Choice]) -> Choice:
+def _choice(name: str, given: str, choices: type[_Choice]) -> _Choice:
     if given not in list(choices):
         raise InputError(f"{name} takes {'|'.join(choices)}, not {given!r}")
     return choices(given)
@@ -117,4 +119,4 @@ def _choice(name: str, given: str, choices: type[Choice]) -> Choice:
 def _arrow(data: object) -> pa.Table:
     if not isinstance(data, pd.DataFrame | pa.Table):
         raise InputError(f"the data must be a pandas DataFrame or an Arrow Table, not {type(data).__name__}")
-    return dataframes.table_of(data) if isinstance(data, pd.DataFrame) else data
+    return dataframes.arrow_table_of(data) if isinstance(data, pd.DataFrame) else data

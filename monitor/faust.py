@@ -17,11 +17,11 @@ from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.monitor.formats.selection import choose_codec
 from dqwatch.monitor.kafka.client.cluster import Cluster
 from dqwatch.monitor.kafka.job import Job
-from dqwatch.monitor.kafka.sink import Outlet
+from dqwatch.monitor.kafka.sink import Sink
 from dqwatch.monitor.kafka.supervisor import Recovery
 from dqwatch.monitor.kafka.topics import Topics
 from dqwatch.monitor.runtime.http_server import Health, serving, status_routes
-from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.runtime.reload import ModelFile
 from dqwatch.monitor.settings import Settings
 
@@ -50,9 +50,11 @@ def add_monitor(
     """Delivery is at least once. Outputs are written by librdkafka, so a secured cluster needs its `kafka` settings."""
     topics = Topics.named_after(topic) if isinstance(topic, str) else topic
     codec = choose_codec(registry, registry_properties or {}, avro_schema, topics.source)
-    watch = Watch(ModelFile(Path(model), device), topics.source, settings, codec)
+    processor = Processor(ModelFile(Path(model), device), topics.source, settings, codec)
     cluster = Cluster(",".join(f"{url.host}:{url.port or 9092}" for url in app.conf.broker), kafka or {})
-    worker = _Worker(app, Job(cluster, topics, app.conf.id, watch, False, observe_only, (*allow_settings,), take_over))
+    worker = _Worker(
+        app, Job(cluster, topics, app.conf.id, processor, False, observe_only, (*allow_settings,), take_over)
+    )
     raw = {"key_serializer": "raw", "value_serializer": "raw", "key_type": bytes, "value_type": bytes}
     source = app.topic(topics.source, allow_empty=True, **raw)
 
@@ -67,7 +69,7 @@ def add_monitor(
 
     @app.task
     async def keep_time() -> None:
-        with serving(status_routes(watch.metrics, worker.health), metrics_host, metrics_port) as address:
+        with serving(status_routes(processor.metrics, worker.health), metrics_host, metrics_port) as address:
             _log.info("metrics at %s/metrics", address)
             while not app.should_stop:
                 await worker.pass_on([])
@@ -93,8 +95,8 @@ class _Worker:
         self.health, self._app, self._job = Health(), app, job
         # The matrices are small: more threads only spin.
         self._thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,))
-        self._recovery = Recovery(job.watch.metrics)
-        self._outlet: Outlet | None = None
+        self._recovery = Recovery(job.processor.metrics)
+        self._sink: Sink | None = None
         self._next: dict[int, int] = {}
 
     async def pass_on(self, messages: Sequence[Message]) -> None:
@@ -108,23 +110,23 @@ class _Worker:
             await asyncio.sleep(pause)
         self._next |= {message.partition() or 0: (message.offset() or 0) + 1 for message in messages}
         ends = {place.partition: consumer.highwater(place) or 0 for place in owned}
-        self._job.watch.metrics.lag.set(sum(max(end - self._next.get(at, end), 0) for at, end in ends.items()))
+        self._job.processor.metrics.lag.set(sum(max(end - self._next.get(at, end), 0) for at, end in ends.items()))
 
     def _attempt(self, messages: Sequence[Message], partitions: set[int]) -> float | None:
         """After a failure that may pass, the seconds to wait."""
         self.health.beat()
-        outlet, self._outlet = self._outlet, None
+        sink, self._sink = self._sink, None
         try:
-            if outlet and max(partitions, default=0) >= outlet.layout.partitions:
+            if sink and max(partitions, default=0) >= sink.layout.partitions:
                 raise OutsideError("the topic has gained partitions")
-            outlet = outlet or Outlet(self._job, "", self._recovery.compression, not self._recovery.started)
+            sink = sink or Sink(self._job, "", self._recovery.compression, not self._recovery.started)
             self._recovery.started = True
-            outlet.hold(partitions)
-            outlet.pass_on(messages, None)
+            sink.hold(partitions)
+            sink.pass_on(messages, None)
         except (KafkaException, InputError, OutsideError) as failure:
             self.health.ready = False
-            if outlet:
-                outlet.hold(set())
+            if sink:
+                sink.hold(set())
             return self._recovery.pause_after(failure)
-        self._outlet, self.health.ready = outlet, True
+        self._sink, self.health.ready = sink, True
         return None

@@ -20,7 +20,7 @@ from dqwatch.models.errors import InputError
 from dqwatch.monitor.core.verdicts import judge
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.formats.avro.codec import AvroCodec
-from dqwatch.monitor.formats.batch import Cause
+from dqwatch.monitor.formats.batch import UnreadableReason
 from dqwatch.monitor.formats.envelopes.unwrapping import unwrap
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.paths import Paths, flatten
@@ -29,7 +29,7 @@ from dqwatch.monitor.formats.selection import choose_codec
 from dqwatch.monitor.offline.files.base import TextOptions
 from dqwatch.monitor.offline.files.opening import open_data
 from tests.connect import change_event, cloud_event, with_schema
-from tests.helpers import encode, relay, some_orders, table_of, times_swapped, train
+from tests.helpers import encode, route, some_orders, table_of, times_swapped, train
 from tests.registry import Registry
 from tests.serialisers import FORMATS, avro_order, bare_avro, serialiser, typed
 from tests.stream.test_connect_types import AVRO, as_avro
@@ -98,10 +98,10 @@ def fuzz_records(model, codec, valid, random):
 
     with suppress(InputError):  # too many fields
         read_all_fields(bodies, codec)
-    relayed = relay(model, bodies, ALL, codec=codec)
-    for position, at in enumerate(relayed.judged):
-        rewrite, findings = relayed.rewrites.get(at), relayed.verdicts.findings.get(position, [])
-        assert relayed.verdicts.batch.unreadable.get(position) != Cause.FAILED, (rewrite.headers, bodies[at])
+    routed = route(model, bodies, ALL, codec=codec)
+    for position, at in enumerate(routed.judged):
+        rewrite, findings = routed.outcomes.get(at), routed.verdicts.findings.get(position, [])
+        assert routed.verdicts.batch.unreadable.get(position) != UnreadableReason.FAILED, (rewrite.headers, bodies[at])
         if not (applied := {finding.column: finding for finding in findings if finding.applied}):
             assert not rewrite or rewrite.value == bodies[at], bodies[at]
             continue

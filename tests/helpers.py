@@ -12,7 +12,7 @@ from dqwatch.models import training
 from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairMode, RepairPolicy
 from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import Recipe
-from dqwatch.monitor.core.router import Arrivals, Relay
+from dqwatch.monitor.core.router import Arrivals, Router
 from dqwatch.monitor.demo.orders import orders
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import read_all_fields
@@ -45,22 +45,22 @@ def table_of(records):
     return read_all_fields([encode(record) for record in records]).table
 
 
-def relay(model, bodies, repair=SAFE_REPAIRS, room=10**6, codec=JSON, **options):
-    core = Relay(model, "orders", Settings(repair, **options), codec)
-    return core.relay(Arrivals(bodies, room=lambda at: room))
+def route(model, bodies, repair=SAFE_REPAIRS, room=10**6, codec=JSON, **options):
+    core = Router(model, "orders", Settings(repair, **options), codec)
+    return core.route(Arrivals(bodies, room=lambda at: room))
 
 
 def train(table, **recipe):
     return training.train(table, profile_columns(table, {}), Recipe(**recipe))
 
 
-def outcomes(model, records, repair=RepairMode.SAFE, **columns):
+def results_of(model, records, repair=RepairMode.SAFE, **columns):
     """Each record as it comes out, with its findings."""
-    relayed = relay(model, [*map(encode, records)], RepairPolicy(repair, columns))
+    routed = route(model, [*map(encode, records)], RepairPolicy(repair, columns))
     return [
         (
-            json.loads(relayed.rewrites[at].value) if at in relayed.rewrites else record,
-            relayed.verdicts.findings.get(at, []),
+            json.loads(routed.outcomes[at].value) if at in routed.outcomes else record,
+            routed.verdicts.findings.get(at, []),
         )
         for at, record in enumerate(records)
     ]

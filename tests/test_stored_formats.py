@@ -9,7 +9,7 @@ import pytest
 from dqwatch.models import store
 from dqwatch.models.accepting import accept
 from dqwatch.models.data.repairs import SAFE_REPAIRS
-from dqwatch.models.model import Usual
+from dqwatch.models.model import UsualRatio
 from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.kafka.state_store import decode_entry
@@ -46,7 +46,7 @@ def test_a_model_of_format_2_keeps_its_witnesses_ids_and_restraints():
 
 def test_stored_incidents_go_on_and_resolve():
     _, counts, snapshot = map(decode_entry, (STORED / "state1.jsonl").read_bytes().splitlines())
-    tracker = Tracker("orders", Usual(0.003, 400.0), {})
+    tracker = Tracker("orders", UsualRatio(0.003, 400.0), {})
     tracker.state = snapshot.state
     assert tracker.observe(counts.window) == []
     events = tracker.observe(Window(5000, counts.window.closed_at + 60))

@@ -27,7 +27,7 @@ def to_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 
 
-class Constants:
+class DeviceArrays:
     """Named arrays, which are copied once to each device that they are needed on."""
 
     def __init__(self, **arrays: np.ndarray) -> None:
@@ -42,11 +42,11 @@ class Constants:
             copies: dict[str, Any] = {
                 name: torch.tensor(own, device=array.device) for name, own in self._arrays.items()
             }
-            self._copies[array.device] = Constants(**copies)
+            self._copies[array.device] = DeviceArrays(**copies)
         return self._copies[array.device]
 
 
-class Index:
+class KeyIndex:
     """Finds values among sorted, distinct keys: by a table where they lie on a short decimal grid, else by search."""
 
     def __init__(self, keys: np.ndarray) -> None:
@@ -58,7 +58,7 @@ class Index:
                 self._scale, table = scale, np.zeros(int(places[-1]) + 1, np.int32)
                 table[places.astype(int)] = np.arange(len(keys))
                 break
-        self._constants = Constants(keys=keys, table=table)
+        self._constants = DeviceArrays(keys=keys, table=table)
 
     def find(self, values: Array) -> Array:
         """Each one's place, or `size` where it is no key."""

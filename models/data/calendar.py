@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from dqwatch.models.data.backend import Array, Constants, as_type, library_of
+from dqwatch.models.data.backend import Array, DeviceArrays, as_type, library_of
 
 CALENDAR_RANGES = {
     "year": (1900.0, 2200.0),
@@ -20,11 +20,11 @@ _CYCLE_DAYS = 146_097  # the calendar repeats after 400 years
 
 
 @cache
-def _cycle() -> Constants:
+def _cycle() -> DeviceArrays:
     days = np.arange(_CYCLE_DAYS).astype("M8[D]")
     months = days.astype("M8[M]")
     counted = months.astype(float)
-    return Constants(year=counted // 12 + 1970, month=counted % 12 + 1, day=(days - months).astype(float) + 1)
+    return DeviceArrays(year=counted // 12 + 1970, month=counted % 12 + 1, day=(days - months).astype(float) + 1)
 
 
 def date_part(seconds: Array, part: str) -> Array:

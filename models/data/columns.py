@@ -16,7 +16,7 @@ class Role(StrEnum):
     IGNORE = "ignore"
 
 
-class State:
+class CellState:
     """How a cell reads, before any model has judged it. Plain numbers, as NumPy is slow to compare with an enum."""
 
     OK = 0

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dqwatch.models.data import cells
 from dqwatch.models.data.backend import Array
-from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.shapes import misshapen
 from dqwatch.models.data.spelling import Speller, template_of
 
@@ -74,11 +74,11 @@ class Framer:
             if column.role is Role.CATEGORY:
                 self._read_category(at, array, missing, values, states, trained_on)
             elif column.shape:
-                states[misshapen(cells.as_texts(array), column.shape)] = State.ODD
+                states[misshapen(cells.as_texts(array), column.shape)] = CellState.ODD
             else:
                 values[:] = cells.as_times(array) if column.role is Role.TIME else cells.as_numbers(array)
-                states[np.isnan(values)] = State.INVALID
-            states[missing], values[missing] = State.NULL, np.nan
+                states[np.isnan(values)] = CellState.INVALID
+            states[missing], values[missing] = CellState.NULL, np.nan
         self._mark_misplaced(arrays, frame.states)
         frame.values.clip(-_LARGEST, _LARGEST, out=frame.values)
         return frame
@@ -98,26 +98,26 @@ class Framer:
         codes[unseen] = np.nan_to_num(codes[unseen], nan=UNSEEN)
         encoded = texts.take(unseen).dictionary_encode()
         distinct = encoded.dictionary.to_pylist()
-        kinds = np.where(misshapen(encoded.dictionary, column.shape), State.ODD, State.NEW)
+        kinds = np.where(misshapen(encoded.dictionary, column.shape), CellState.ODD, CellState.NEW)
         for i, (text, matches) in enumerate(zip(distinct, self.spellers[at].matches(distinct))):
             if text in column.accepted:
-                kinds[i] = State.MASKED
+                kinds[i] = CellState.MASKED
             elif matches and matches[0].evident:
-                kinds[i] = State.NEAR
+                kinds[i] = CellState.NEAR
             elif column.templates and template_of(text) not in column.templates:
-                kinds[i] = State.ODD
+                kinds[i] = CellState.ODD
         states[unseen] = kinds[encoded.indices.to_numpy()]
-        codes[states == State.MASKED] = np.nan
+        codes[states == CellState.MASKED] = np.nan
 
     def _mark_misplaced(self, arrays: Sequence[pa.Array], states: np.ndarray) -> None:
         """A new value that belongs to another column is misplaced if that column's own value is unknown too.
 
         By itself it is no sign of an error: IL is a state and a country, and Brittany a breed and a name.
         """
-        unknown = (states >= State.NEW) & (states <= State.ODD)
+        unknown = (states >= CellState.NEW) & (states <= CellState.ODD)
         unknown &= unknown.sum(0) > 1
         for at in (at for at in np.flatnonzero(unknown.any(1)).tolist() if at in self._strangers):
-            rows = np.flatnonzero(unknown[at] & (states[at] == State.NEW))
+            rows = np.flatnonzero(unknown[at] & (states[at] == CellState.NEW))
             for row, text in zip(rows.tolist(), cells.as_texts(arrays[at].take(rows)).to_pylist()):
                 if any(unknown[other, row] and text in theirs for other, theirs in self._strangers[at].items()):
-                    states[at, row] = State.ODD
+                    states[at, row] = CellState.ODD

@@ -22,7 +22,7 @@ _TEXTS_AT_ONCE = 2048
 _SHORTEST_WORD = 4
 
 
-class Match(NamedTuple):
+class SpellingMatch(NamedTuple):
     code: int
     slip: Slip
     evident: bool  # the text alone suggests what was meant, as few real values would look like this
@@ -111,9 +111,9 @@ class Speller:
         """In codes such as base64, another case is another value."""
         return len(self.values) - len(self._folded) > max(0.02 * len(self.values), 4)
 
-    def matches(self, texts: list[str]) -> list[list[Match]]:
+    def matches(self, texts: list[str]) -> list[list[SpellingMatch]]:
         """For each text, the few known values that it may have been meant as, best first. Never itself."""
-        found: dict[str, list[Match]] = {}
+        found: dict[str, list[SpellingMatch]] = {}
         distinct = [*dict.fromkeys(texts)]
         for start in range(0, len(distinct), _TEXTS_AT_ONCE):
             some = distinct[start : start + _TEXTS_AT_ONCE]
@@ -122,7 +122,7 @@ class Speller:
             found |= zip(some, map(self._matches, some, distances))
         return [found[text] for text in texts]
 
-    def _matches(self, text: str, distances: np.ndarray) -> list[Match]:
+    def _matches(self, text: str, distances: np.ndarray) -> list[SpellingMatch]:
         same = [code for code in self._folded.get(_fold(text), ()) if self.values[code] != text]
         if same:
             if padded := [code for code in same if self.values[code] == text.strip()]:
@@ -141,5 +141,5 @@ class Speller:
             found.append(self._match(code, Slip.EDIT if at is None else Slip.KEYSTROKE, bool(alone) and evident))
         return sorted(found, key=lambda match: match.slip is Slip.EDIT)
 
-    def _match(self, code: int, slip: Slip, evident: bool) -> Match:
-        return Match(code, slip, evident and slip not in self.look_alikes)
+    def _match(self, code: int, slip: Slip, evident: bool) -> SpellingMatch:
+        return SpellingMatch(code, slip, evident and slip not in self.look_alikes)

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqwatch.models.data.backend import Array, Constants, as_type, library_of, to_device, to_host
-from dqwatch.models.data.columns import State
+from dqwatch.models.data.backend import Array, DeviceArrays, as_type, library_of, to_device, to_host
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.encoding import BROKEN, Encoded, Encoder
-from dqwatch.models.nn.cdc import CDC, INPUTS
+from dqwatch.models.nn.cdc import CDC, CDC_INPUTS
 from dqwatch.models.nn.dquag import DQuaG
-from dqwatch.models.nn.prefilter import Screen
+from dqwatch.models.nn.prefilter import Prefilter
 from dqwatch.models.nn.tiling import run_tiled, tiled
-from dqwatch.models.profiling.relations import DatePart, Lookup
+from dqwatch.models.profiling.relations import DatePart, FunctionalDependency
 
 # Scores are log odds that a cell or row is wrong, in a stream where one row in ten is.
 CLEARED = -20.0
@@ -25,7 +25,7 @@ _TRAINING_ODDS = 2.2  # DQuaG learns on rows of which half are spoilt
 _SUSPECT = -1.5
 _DOUBTED = -0.5
 _CDC_WEIGHT = 0.3
-_RULE_SCORES = {State.INVALID: 60, State.NULL: 50, State.ODD: 40, State.NEAR: 35, State.NEW: 30}
+_RULE_SCORES = {CellState.INVALID: 60, CellState.NULL: 50, CellState.ODD: 40, CellState.NEAR: 35, CellState.NEW: 30}
 _OUT_OF_RANGE = 45.0
 BY_RULE = 25.0  # no network's score comes near this
 NO_CLEAN_ROW = 37.0  # a new value may be clean, even one like an old one, but a row that breaks any other rule is not
@@ -46,28 +46,28 @@ class Scores:
     chances: Chances  # given the cells that are not in doubt
 
 
-class Scorer:
+class Cascade:
     def __init__(
-        self, encoder: Encoder, dquag: DQuaG, cdc: CDC, device: torch.device, screen: Screen | None = None
+        self, encoder: Encoder, dquag: DQuaG, cdc: CDC, device: torch.device, prefilter: Prefilter | None = None
     ) -> None:
         self.encoder, self.device = encoder, device
         self.dquag, self.cdc = dquag.to(device).eval(), cdc.to(device).eval()
-        self.screen = screen and screen.to(device).eval()
+        self.prefilter = prefilter and prefilter.to(device).eval()
         self.on_device = device.type != "cpu"  # whether rows are encoded there too
         # On the CPU, a tile's activations stay in cache, and a batch with few suspects pays for little padding.
         fitting = int(np.clip(_TILE_CELLS // len(encoder.nodes) // 64, 1, 4)) * 64
-        self._tile, self._screen_tile = (2048, 16_384) if self.on_device else (min(fitting, 128), 2 * fitting)
+        self._tile, self._prefilter_tile = (2048, 16_384) if self.on_device else (min(fitting, 128), 2 * fitting)
         self._block = 65_536 if self.on_device else 2048
         self.rows_at_once = 65_536 if self.on_device else min(_CELLS_AT_ONCE // len(encoder.columns), 16_384)
         self.suspects_at_once = max(_CHANCES_AT_ONCE // sum(cdc.sizes), 256)
         self._judged = np.array([at for at, node in enumerate(encoder.nodes) if node.judged], int)
         self._judged_columns = np.array([encoder.nodes[at].column for at in self._judged], int)
-        rules = np.full((len(encoder.columns), State.COUNT), CLEARED, np.float32)
+        rules = np.full((len(encoder.columns), CellState.COUNT), CLEARED, np.float32)
         for at, column in enumerate(encoder.columns):
-            allowed = {State.NEW} if column.open else set()
-            for state in _RULE_SCORES.keys() - allowed - (set() if column.required else {State.NULL}):
+            allowed = {CellState.NEW} if column.open else set()
+            for state in _RULE_SCORES.keys() - allowed - (set() if column.required else {CellState.NULL}):
                 rules[at, state] = _RULE_SCORES[state]
-        self._rules = Constants(scores=rules.ravel(), starts=np.arange(len(rules))[:, None] * State.COUNT)
+        self._rules = DeviceArrays(scores=rules.ravel(), starts=np.arange(len(rules))[:, None] * CellState.COUNT)
         # How a wrong cell's token is distributed: like the column itself, or anyhow.
         self._wrong_chances = np.zeros((len(encoder.nodes), max(cdc.sizes)), np.float32)
         for at, book in enumerate(encoder.codebooks):
@@ -83,7 +83,7 @@ class Scorer:
 
     def scores(self, frame: Frame, trained_on: bool = False) -> Iterator[Scores]:
         """Of the rows that DQuaG cannot clear, in parts of bounded size."""
-        passed, encoded, by_rule, _ = self._screened(frame, trained_on)
+        passed, encoded, by_rule, _ = self._prefiltered(frame, trained_on)
         cells, rows = self.dquag_odds(encoded)
         suspected = np.flatnonzero((rows > _SUSPECT) | (by_rule.max(0) > CLEARED))
         for start in range(0, len(suspected), self.suspects_at_once):
@@ -96,15 +96,15 @@ class Scorer:
         # Given that its row is wrong, a cell's odds do not depend on how many rows are.
         cells = cells - _TRAINING_ODDS * (1 - np.exp(-np.logaddexp(0, -rows)))
 
-        tokens, inputs = encoded.tokens, encoded.features[:, :INPUTS]
+        tokens, inputs = encoded.tokens, encoded.features[:, :CDC_INPUTS]
         doubted = cells > _DOUBTED
         doubted[self._judged] |= by_rule[self._judged_columns] > CLEARED
-        chances = self.predict(np.where(doubted, State.MASKED, tokens), inputs * ~doubted[:, None])
+        chances = self.predict(np.where(doubted, CellState.MASKED, tokens), inputs * ~doubted[:, None])
         surprise = np.take_along_axis(self._wrong_chances, tokens, 1) - chances_of(chances, tokens)
         blended = (1 - _CDC_WEIGHT) * cells + _CDC_WEIGHT * (surprise + self._cell_prior)
-        blended[(tokens == State.NEW) | (tokens == State.MASKED)] = CLEARED
+        blended[(tokens == CellState.NEW) | (tokens == CellState.MASKED)] = CLEARED
         # The networks never learned from rows with a value withheld, so there they need a broken relation as well.
-        withheld = (frame.states[:, suspects][self._judged_columns] == State.MASKED).any(0)
+        withheld = (frame.states[:, suspects][self._judged_columns] == CellState.MASKED).any(0)
         blended[withheld & (encoded.features[:, BROKEN] == 0)] = CLEARED
 
         scores = np.full_like(by_rule, CLEARED)
@@ -115,14 +115,14 @@ class Scorer:
 
     def second_look(self, frame: Frame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows that the screen does not clear; and of all, cell scores without CDC and the relations' statuses."""
-        passed, encoded, by_rule, statuses = self._screened(frame)
-        cells = np.where(encoded.tokens == State.NEW, CLEARED, self.dquag_odds(encoded)[0] - _TRAINING_ODDS)
+        passed, encoded, by_rule, statuses = self._prefiltered(frame)
+        cells = np.where(encoded.tokens == CellState.NEW, CLEARED, self.dquag_odds(encoded)[0] - _TRAINING_ODDS)
         by_rule[self._judged_columns] = np.maximum(by_rule[self._judged_columns], cells[self._judged])
         scores = np.full(frame.states.shape, CLEARED, np.float32)
         scores[:, passed] = by_rule
         return passed, scores, statuses
 
-    def _screened(self, frame: Frame, trained_on: bool = False) -> tuple[np.ndarray, Encoded, Array, Array]:
+    def _prefiltered(self, frame: Frame, trained_on: bool = False) -> tuple[np.ndarray, Encoded, Array, Array]:
         """The rows that need a closer look, with their encoding and scores by rule; and all rows' statuses."""
         parts = []
         for index, block in enumerate(frame.batches(self._block) if len(frame) else [frame]):
@@ -139,10 +139,10 @@ class Scorer:
         """All the work that every row costs. On a GPU it never waits for a result."""
         encoded = self.encoder.encode(frame, trained_on)
         by_rule = self._apply_rules(frame, encoded)
-        unclear = library_of(by_rule).amax(by_rule, 0) > (CLEARED if self.screen else -np.inf)
-        if self.screen:
-            (scores,) = tiled(self.screen, self.device, self._screen_tile, encoded.tokens, encoded.features)
-            unclear = torch.as_tensor(unclear) | (scores > self.screen.bar)
+        unclear = library_of(by_rule).amax(by_rule, 0) > (CLEARED if self.prefilter else -np.inf)
+        if self.prefilter:
+            (scores,) = tiled(self.prefilter, self.device, self._prefilter_tile, encoded.tokens, encoded.features)
+            unclear = torch.as_tensor(unclear) | (scores > self.prefilter.bar)
         return unclear, encoded, by_rule
 
     def _apply_rules(self, frame: Frame, encoded: Encoded) -> Array:
@@ -155,8 +155,10 @@ class Scorer:
         for relation, status in zip(self.encoder.relations, encoded.statuses):
             if isinstance(relation, DatePart):
                 broken = (status < 0) & (scores[relation.sources[0]] == CLEARED)
-            elif isinstance(relation, Lookup):  # even an open column may not take a new value for a known key
-                broken = (status < 0) & (frame.states[relation.target] == State.NEW)
+            elif isinstance(
+                relation, FunctionalDependency
+            ):  # even an open column may not take a new value for a known key
+                broken = (status < 0) & (frame.states[relation.target] == CellState.NEW)
             else:
                 continue
             own = scores[relation.target]

@@ -9,7 +9,7 @@ from dqwatch.models.features.encoding import Encoder, snapped
 _OFF_GRID, _WRONG_OFF_GRID = -12.0, -5.0
 
 
-class Beliefs:
+class Likelihood:
     """CDC's predictions for some rows, taken down from tokens to single values."""
 
     def __init__(self, encoder: Encoder, chances: list[np.ndarray], places: np.ndarray) -> None:

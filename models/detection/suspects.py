@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.data import cells
-from dqwatch.models.data.columns import State
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import Certainty
-from dqwatch.models.detection.likelihood import Beliefs
+from dqwatch.models.detection.likelihood import Likelihood
 from dqwatch.models.features.encoding import Encoder
-from dqwatch.models.profiling.relations import Lookup, Product, Sum, statuses
+from dqwatch.models.profiling.relations import FunctionalDependency, Product, Sum, statuses
 
 SURE = 0.97
-UNSEEN_STATES = (State.NEW, State.NEAR, State.ODD)
+UNSEEN_STATES = (CellState.NEW, CellState.NEAR, CellState.ODD)
 
 
 @dataclass(slots=True)
@@ -40,7 +40,13 @@ class Diagnosis:
     @property
     def state(self) -> int:
         """How the cell reads once it is repaired."""
-        return State.NEW if self.text else State.NULL if self.value is None or math.isnan(self.value) else State.OK
+        return (
+            CellState.NEW
+            if self.text
+            else CellState.NULL
+            if self.value is None or math.isnan(self.value)
+            else CellState.OK
+        )
 
 
 @dataclass
@@ -55,7 +61,7 @@ class Suspects:
     scores: np.ndarray  # [column, row]
     flagged: np.ndarray  # [column, row]
     statuses: np.ndarray  # [relation, row]
-    beliefs: Beliefs
+    likelihood: Likelihood
     hopeless: np.ndarray  # [row]: so much is wrong that nothing in it can show what was meant
     _texts: dict[int, list[str | None]] = field(default_factory=dict)
     _codes: dict[int, list[str | None]] = field(default_factory=dict)
@@ -94,9 +100,9 @@ class Suspects:
         before, after = self.statuses[:, rows], statuses(self.encoder.relations, values)
         confirmed = np.zeros(len(rows), bool)
         for relation, was, now in zip(self.encoder.relations, before, after):
-            if isinstance(relation, Sum | Product | Lookup):
+            if isinstance(relation, Sum | Product | FunctionalDependency):
                 confirmed |= (now > 0) & (
-                    was < 0 if isinstance(relation, Lookup) and not relation.telling else was <= 0
+                    was < 0 if isinstance(relation, FunctionalDependency) and not relation.telling else was <= 0
                 )
         return confirmed, np.asarray(((after < 0) & (before >= 0)).any(0))
 

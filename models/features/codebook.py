@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from dqwatch.models.data.backend import Array, library_of
-from dqwatch.models.data.columns import State
+from dqwatch.models.data.columns import CellState
 
-FIRST_VALUE_TOKEN = State.COUNT  # a cell that is not OK has its state as its token
+FIRST_VALUE_TOKEN = CellState.COUNT  # a cell that is not OK has its state as its token
 MAX_TOKENS = 256
 _MAX_KNOTS = 2000
 _OWN_TOKENS = 180

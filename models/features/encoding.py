@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from dqwatch.models.data.backend import Array, Constants, as_type, library_of
-from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.backend import Array, DeviceArrays, as_type, library_of
+from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.codebook import Codebook, category_codebook, number_codebook, slots_of
-from dqwatch.models.features.nodes import Kind, Node
+from dqwatch.models.features.nodes import Node, NodeKind
 from dqwatch.models.profiling.relations import Relation, statuses
 
 FEATURES = SCORE, SIZE, FAMILIARITY, BEYOND, OFF_GRID, BROKEN, HELD, *RESIDUALS = range(11)
@@ -45,10 +45,10 @@ class Encoder:
         self.steps = np.array([columns[node.column].step for node in nodes])
         self.rounded = np.array([not columns[node.column].unrounded for node in nodes])
         self.node_of = {node.column: at for at, node in enumerate(nodes) if node.judged}
-        self._derived = [at for at, node in enumerate(nodes) if node.kind is not Kind.VALUE]
+        self._derived = [at for at, node in enumerate(nodes) if node.kind is not NodeKind.VALUE]
         self._constants, self._searched = self._tabulate()
 
-    def _tabulate(self) -> tuple[Constants, dict[int, Constants]]:
+    def _tabulate(self) -> tuple[DeviceArrays, dict[int, DeviceArrays]]:
         """The nodes' codebooks end to end, so that one operation serves all nodes.
 
         A value finds its slot in a table of its node's grid. Only where that is too long are the knots searched.
@@ -76,7 +76,7 @@ class Encoder:
             **dict(zip(("low", "high", "far_low", "far_high"), np.array(scales, np.float32).T[3:])),
         }
         members = [[n.judged and n.column in relation.members for relation in self.relations] for n in self.nodes]
-        constants = Constants(
+        constants = DeviceArrays(
             **{name: array[:, None] for name, array in by_node.items()},
             columns=np.array([node.column for node in self.nodes]),
             grid=np.concatenate(grids),
@@ -87,7 +87,7 @@ class Encoder:
             regressions=self.regressions,
         )
         searched = np.flatnonzero(long).tolist()
-        return constants, {at: Constants(knots=books[at].knots, first=np.array([firsts[at]])) for at in searched}
+        return constants, {at: DeviceArrays(knots=books[at].knots, first=np.array([firsts[at]])) for at in searched}
 
     @classmethod
     def learn(
@@ -134,7 +134,7 @@ class Encoder:
         values, states = frame.values[own.columns], frame.states[own.columns]
         for at in self._derived:
             values[at], states[at] = self.nodes[at].read(frame)
-        present = states == State.OK
+        present = states == CellState.OK
         steps = xp.where(present, values, own.stand_in) * own.per_unit
         whole = steps.round()
         values = whole / own.per_unit
@@ -174,7 +174,7 @@ def snapped(values: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _ordered(node: Node, columns: Sequence[Column]) -> bool:
-    return node.kind is not Kind.VALUE or columns[node.column].role is Role.NUMBER
+    return node.kind is not NodeKind.VALUE or columns[node.column].role is Role.NUMBER
 
 
 def _familiarity(book: Codebook, own_rows: int) -> np.ndarray:

@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.data.backend import Array, library_of
-from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.frame import Frame
 
 _DAY = 86400
 
 
-class Kind(StrEnum):
+class NodeKind(StrEnum):
     VALUE = "value"  # a number or a category
     GAP = "gap"  # seconds since another time of the record
     HOUR = "hour"
@@ -21,42 +21,42 @@ class Kind(StrEnum):
 
 
 class Node(msgspec.Struct, frozen=True, omit_defaults=True):
-    kind: Kind
+    kind: NodeKind
     column: int
     since: int | None = None
 
     @property
     def judged(self) -> bool:
         """Hours and weekdays are context for other cells: any of them is a fine time."""
-        return self.kind in (Kind.VALUE, Kind.GAP)
+        return self.kind in (NodeKind.VALUE, NodeKind.GAP)
 
     def read(self, frame: Frame) -> tuple[Array, Array]:
         values, states = frame.values[self.column], frame.states[self.column]
         xp = library_of(values)
         if self.since is not None:
-            unanchored = (states == State.OK) & (frame.states[self.since] != State.OK)
-            return (values - frame.values[self.since]).round(decimals=3), xp.where(unanchored, State.MASKED, states)
-        if self.kind is Kind.HOUR:
+            unanchored = (states == CellState.OK) & (frame.states[self.since] != CellState.OK)
+            return (values - frame.values[self.since]).round(decimals=3), xp.where(unanchored, CellState.MASKED, states)
+        if self.kind is NodeKind.HOUR:
             return xp.floor(values / 3600) - 24 * xp.floor(values / _DAY), states
-        if self.kind is Kind.WEEKDAY:
+        if self.kind is NodeKind.WEEKDAY:
             days = xp.floor(values / _DAY) + 3
             return days - 7 * xp.floor(days / 7), states
         return values, states
 
 
 def choose_nodes(columns: Sequence[Column], frame: Frame) -> list[Node]:
-    nodes = [Node(Kind.VALUE, at) for at, c in enumerate(columns) if c.role in (Role.NUMBER, Role.CATEGORY)]
+    nodes = [Node(NodeKind.VALUE, at) for at, c in enumerate(columns) if c.role in (Role.NUMBER, Role.CATEGORY)]
     times = [at for at, column in enumerate(columns) if column.role is Role.TIME]
     for index, at in enumerate(times):
         spreads = {other: _gap_spread(frame.values[at], frame.values[other]) for other in times[:index]}
         if spreads and np.isfinite(spreads[since := min(spreads, key=spreads.__getitem__)]):
-            nodes.append(Node(Kind.GAP, at, since))
+            nodes.append(Node(NodeKind.GAP, at, since))
             continue
         # A cycle that training has not seen several times over would make its other phases look wrong.
         seconds = frame.values[at][np.isfinite(frame.values[at])]
         days = len(np.unique(seconds // _DAY))
-        nodes += [Node(Kind.HOUR, at)] if days >= 4 and np.any(seconds % _DAY) else []
-        nodes += [Node(Kind.WEEKDAY, at)] if days >= 21 else []
+        nodes += [Node(NodeKind.HOUR, at)] if days >= 4 and np.any(seconds % _DAY) else []
+        nodes += [Node(NodeKind.WEEKDAY, at)] if days >= 21 else []
     return nodes
 
 

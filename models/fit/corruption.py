@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.frame import UNSEEN, Frame
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.fit.smoothing import Smoothing
@@ -16,7 +16,7 @@ _TIME_SHIFTS = np.array([3600, 2 * 3600, 5 * 3600, 8 * 3600, 12 * 3600, 86400, 3
 Spoiler = Callable[[Frame, np.ndarray, np.ndarray], None]
 
 
-class Planter:
+class Corrupter:
     def __init__(self, encoder: Encoder, clean: Frame, rng: np.random.Generator):
         self.clean, self.rng = clean, rng
         columns, judged = encoder.columns, [node for node in encoder.nodes if node.judged]
@@ -62,18 +62,18 @@ class Planter:
             for index, (spoil, targets, _) in enumerate(self.kinds):
                 here = spoilt[chosen == index]
                 at = self.rng.choice(targets, len(here))
-                present = frame.states[at, here] == State.OK
+                present = frame.states[at, here] == CellState.OK
                 spoil(frame, at[present], here[present])
             spoilt = spoilt[self.rng.random(len(spoilt)) < 0.2]
         restated = frame.states != clean.states
-        frame.values[restated] = np.where(frame.states[restated] <= State.INVALID, np.nan, UNSEEN)
-        wrong = restated | ((frame.states == State.OK) & (frame.values != clean.values))
+        frame.values[restated] = np.where(frame.states[restated] <= CellState.INVALID, np.nan, UNSEEN)
+        wrong = restated | ((frame.states == CellState.OK) & (frame.values != clean.values))
 
         # New values are no errors where they keep coming, and elsewhere no reason to doubt their neighbours.
         fresh = np.zeros_like(wrong)
         fresh[self.open] = self.rng.random((self.open.sum(), len(rows))) < 0.01
-        fresh &= ~wrong & (frame.states == State.OK)
-        frame.states[fresh], frame.values[fresh] = State.NEW, np.nan
+        fresh &= ~wrong & (frame.states == CellState.OK)
+        frame.states[fresh], frame.values[fresh] = CellState.NEW, np.nan
         return frame, wrong
 
     def _write(self, frame: Frame, at: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
@@ -83,14 +83,14 @@ class Planter:
 
     def _blank(self, frame: Frame, at: np.ndarray, rows: np.ndarray) -> None:
         garbled = (self.sizes[at] == 1) & (self.rng.random(len(at)) < 0.3)
-        frame.states[at, rows] = np.where(garbled, State.INVALID, State.NULL)
+        frame.states[at, rows] = np.where(garbled, CellState.INVALID, CellState.NULL)
 
     def _transplant(self, frame: Frame, at: np.ndarray, rows: np.ndarray, donors: np.ndarray | None = None) -> None:
         donors = self.rng.integers(len(self.clean), size=len(at)) if donors is None else donors
         values = self.clean.values[at, donors]
         # A value next to the true one is no error that anyone could find.
         far = np.abs(values - frame.values[at, rows]) > 0.2 * self.spreads[at]
-        far &= (self.clean.states[at, donors] == State.OK) & (frame.states[at, rows] == State.OK)
+        far &= (self.clean.states[at, donors] == CellState.OK) & (frame.states[at, rows] == CellState.OK)
         frame.values[at[far], rows[far]] = values[far]
 
     def _transplant_several(self, frame: Frame, at: np.ndarray, rows: np.ndarray) -> None:
@@ -108,12 +108,12 @@ class Planter:
                 continue
             one, here = at[chosen], rows[chosen]
             other = self.rng.choice(group, len(one))
-            fine = (one != other) & (frame.states[other, here] == State.OK)
+            fine = (one != other) & (frame.states[other, here] == CellState.OK)
             one, other, here = one[fine], other[fine], here[fine]
             if group is self.numbers:
                 frame.values[one, here], frame.values[other, here] = frame.values[other, here], frame.values[one, here]
             else:
-                frame.states[one, here] = frame.states[other, here] = State.ODD
+                frame.states[one, here] = frame.states[other, here] = CellState.ODD
 
     def _scale(self, frame: Frame, at: np.ndarray, rows: np.ndarray) -> None:
         self._write(frame, at, rows, frame.values[at, rows] * self.rng.choice(_FACTORS, len(at)))
@@ -129,8 +129,8 @@ class Planter:
         frame.values[at, rows] *= -1
 
     def _misspell(self, frame: Frame, at: np.ndarray, rows: np.ndarray) -> None:
-        states = self.rng.choice([State.NEAR, State.ODD, State.NEW], len(at), p=[0.5, 0.2, 0.3])
-        frame.states[at, rows] = np.where(self.open[at] & (states == State.NEW), State.NEAR, states)
+        states = self.rng.choice([CellState.NEAR, CellState.ODD, CellState.NEW], len(at), p=[0.5, 0.2, 0.3])
+        frame.states[at, rows] = np.where(self.open[at] & (states == CellState.NEW), CellState.NEAR, states)
 
     def _relabel(self, frame: Frame, at: np.ndarray, rows: np.ndarray) -> None:
         frame.values[at, rows] = self.rng.integers(self.sizes[at])
@@ -140,6 +140,6 @@ class Planter:
 
     def _swap_times(self, frame: Frame, at: np.ndarray, rows: np.ndarray) -> None:
         other = np.array([self.gaps[column] for column in at], int)
-        fine = frame.states[other, rows] == State.OK
+        fine = frame.states[other, rows] == CellState.OK
         at, other, rows = at[fine], other[fine], rows[fine]
         frame.values[at, rows], frame.values[other, rows] = frame.values[other, rows], frame.values[at, rows]

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from dqwatch.models.detection.cascade import BY_RULE, LEAST_THRESHOLD, Scorer
-from dqwatch.models.fit.corruption import Planter
-from dqwatch.models.fit.loops import BATCH, Course
+from dqwatch.models.detection.cascade import BY_RULE, LEAST_THRESHOLD, Cascade
+from dqwatch.models.fit.corruption import Corrupter
+from dqwatch.models.fit.loops import MINIBATCH_ROWS, Minibatches
 from dqwatch.models.fit.optimisation import descend
-from dqwatch.models.nn.prefilter import Screen
+from dqwatch.models.nn.prefilter import Prefilter
 from dqwatch.models.nn.tiling import run_tiled
 
 _PASSES = 4  # over each lesson, as asking DQuaG costs more than learning
@@ -21,37 +21,39 @@ _LEAST_PASSED = 0.04  # of clean rows: a margin for kinds of error that were not
 _MOST_PASSED = 0.8
 
 
-def fit_screen(scorer: Scorer, course: Course, steps: int, rng: np.random.Generator) -> Screen | None:
+def distil_prefilter(
+    cascade: Cascade, minibatches: Minibatches, steps: int, rng: np.random.Generator
+) -> Prefilter | None:
     """None where it would let so much through that it saves no time."""
-    encoder, device = course.encoder, course.device
-    screen = Screen(encoder.sizes, scorer.dquag.neighbours).to(device)
-    planter, miss_weight = Planter(encoder, course.clean, rng), torch.tensor(4.0, device=device)
+    encoder, device = minibatches.encoder, minibatches.device
+    prefilter = Prefilter(encoder.sizes, cascade.dquag.neighbours).to(device)
+    corrupter, miss_weight = Corrupter(encoder, minibatches.clean, rng), torch.tensor(4.0, device=device)
 
     def losses() -> Iterator[Tensor]:
-        for rows in course.draws(rng):
-            encoded = encoder.encode(planter.plant(rows, 0.6)[0], trained_on=True)
-            lessons = zip(*map(course.batches, (encoded.tokens, encoded.features, *scorer.dquag_odds(encoded))))
+        for rows in minibatches.draws(rng):
+            encoded = encoder.encode(corrupter.plant(rows, 0.6)[0], trained_on=True)
+            lessons = zip(*map(minibatches.batches, (encoded.tokens, encoded.features, *cascade.dquag_odds(encoded))))
             for tokens, features, cells, whole in [*lessons] * _PASSES:
-                odds = screen.cell_odds(tokens, features)
-                by_cell = binary_cross_entropy_with_logits(odds, cells.sigmoid(), reduction="sum") / BATCH
+                odds = prefilter.cell_odds(tokens, features)
+                by_cell = binary_cross_entropy_with_logits(odds, cells.sigmoid(), reduction="sum") / MINIBATCH_ROWS
                 yield by_cell + binary_cross_entropy_with_logits(
                     odds.logsumexp(0), whole.sigmoid(), pos_weight=miss_weight
                 )
 
-    optimiser = torch.optim.AdamW(screen.parameters(), weight_decay=0.05, fused=True)
-    descend(optimiser, losses(), steps, 0.02, course.advance)
+    optimiser = torch.optim.AdamW(prefilter.parameters(), weight_decay=0.05, fused=True)
+    descend(optimiser, losses(), steps, 0.02, minibatches.advance)
 
     size = min(max(_TRIAL_CELLS // len(encoder.nodes), 4000), 8 * steps)
-    rows = rng.integers(len(course.clean), size=size)
-    spoilt, wrong = planter.plant(rows, 1.0)
-    verdicts = scorer.row_scores(spoilt, trained_on=True)
+    rows = rng.integers(len(minibatches.clean), size=size)
+    spoilt, wrong = corrupter.plant(rows, 1.0)
+    verdicts = cascade.row_scores(spoilt, trained_on=True)
     found = np.flatnonzero(wrong.any(0) & (verdicts > LEAST_THRESHOLD) & (verdicts < BY_RULE))
     if not len(found):
         return None
     of_found, of_clean = (
-        run_tiled(screen, device, BATCH, encoded.tokens, encoded.features)[0]
-        for encoded in (encoder.encode(frame, True) for frame in (spoilt.take(found), course.clean.take(rows)))
+        run_tiled(prefilter, device, MINIBATCH_ROWS, encoded.tokens, encoded.features)[0]
+        for encoded in (encoder.encode(frame, True) for frame in (spoilt.take(found), minibatches.clean.take(rows)))
     )
     bar = min(np.quantile(of_found, _MOST_HIDDEN), np.quantile(of_clean, 1 - _LEAST_PASSED))
-    screen.bar.fill_(float(bar))
-    return screen if np.mean(of_clean > bar) <= _MOST_PASSED else None
+    prefilter.bar.fill_(float(bar))
+    return prefilter if np.mean(of_clean > bar) <= _MOST_PASSED else None

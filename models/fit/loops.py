@@ -10,17 +10,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 
-from dqwatch.models.data.columns import State
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN, MAX_TOKENS
 from dqwatch.models.features.encoding import Encoder
-from dqwatch.models.fit.corruption import Planter
+from dqwatch.models.fit.corruption import Corrupter
 from dqwatch.models.fit.optimisation import descend
 from dqwatch.models.fit.smoothing import Smoothing
-from dqwatch.models.nn.cdc import CDC, INPUTS, TokenHead
+from dqwatch.models.nn.cdc import CDC, CDC_INPUTS, TokenHead
 from dqwatch.models.nn.dquag import DQuaG
 
-BATCH = 256
+MINIBATCH_ROWS = 256
 SPOILT_SHARE = 0.5
 _BATCHES_PLANTED_AT_ONCE = 32
 _REPAIRS_PER_NODE = 12
@@ -29,7 +29,7 @@ _BUMPS = np.linspace(-3, 3, 13)
 
 
 @dataclass
-class Course:
+class Minibatches:
     """What both networks are fitted on."""
 
     encoder: Encoder
@@ -39,13 +39,13 @@ class Course:
 
     def __post_init__(self) -> None:
         self.tokens = np.empty((len(self.encoder.nodes), len(self.clean)), np.int64)
-        self.inputs = np.empty((len(self.tokens), INPUTS, len(self.clean)), np.float32)
+        self.inputs = np.empty((len(self.tokens), CDC_INPUTS, len(self.clean)), np.float32)
         start = 0
         for rows in self.clean.batches():
             encoded, here = self.encoder.encode(rows, trained_on=True), slice(start, start + len(rows))
             self.tokens[:, here], self.inputs[:, :, here], start = (
                 encoded.tokens,
-                encoded.features[:, :INPUTS],
+                encoded.features[:, :CDC_INPUTS],
                 here.stop,
             )
         self.rarity = np.zeros((len(self.tokens), MAX_TOKENS))
@@ -54,11 +54,18 @@ class Course:
 
     def batches(self, array: np.ndarray) -> tuple[Tensor, ...]:
         """Cut the last axis into contiguous batches on the device."""
-        return torch.from_numpy(array).to(self.device).unflatten(-1, (-1, BATCH)).movedim(-2, 0).contiguous().unbind()
+        return (
+            torch.from_numpy(array)
+            .to(self.device)
+            .unflatten(-1, (-1, MINIBATCH_ROWS))
+            .movedim(-2, 0)
+            .contiguous()
+            .unbind()
+        )
 
     def draws(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Rows to train on next, without end, each as often as any other."""
-        wanted, waiting = BATCH * _BATCHES_PLANTED_AT_ONCE, np.empty(0, int)
+        wanted, waiting = MINIBATCH_ROWS * _BATCHES_PLANTED_AT_ONCE, np.empty(0, int)
         while True:
             while len(waiting) < wanted:
                 waiting = np.concatenate([waiting, rng.permutation(len(self.clean))])
@@ -68,28 +75,30 @@ class Course:
 
 def planned_steps(rows: int) -> tuple[int, int]:
     """For DQuaG, which meets fresh errors on each pass, and for CDC, which would learn few rows by heart."""
-    passes = rows / BATCH
+    passes = rows / MINIBATCH_ROWS
     return int(np.clip(110 * passes, 300, 3000)), int(np.clip(55 * passes, 150, 2000))
 
 
-def fit_dquag(network: DQuaG, course: Course, steps: int, rng: np.random.Generator) -> None:
-    encoder = course.encoder
-    planter = Planter(encoder, course.clean, rng)
+def fit_dquag(network: DQuaG, minibatches: Minibatches, steps: int, rng: np.random.Generator) -> None:
+    encoder = minibatches.encoder
+    corrupter = Corrupter(encoder, minibatches.clean, rng)
     own_columns = [node.column for node in encoder.nodes]
     judged = np.array([node.judged for node in encoder.nodes])[:, None]
 
     def losses() -> Iterator[Tensor]:
-        for rows in course.draws(rng):
-            frame, wrong = planter.plant(rows, SPOILT_SHARE)
+        for rows in minibatches.draws(rng):
+            frame, wrong = corrupter.plant(rows, SPOILT_SHARE)
             encoded = encoder.encode(frame, trained_on=True)
             # A rare token must not become a name by which the network knows a row.
-            forgotten = rng.random(encoded.tokens.shape) < np.take_along_axis(course.rarity, encoded.tokens, 1)
+            forgotten = rng.random(encoded.tokens.shape) < np.take_along_axis(minibatches.rarity, encoded.tokens, 1)
             arrays = (
-                np.where(forgotten, State.MASKED, encoded.tokens),
+                np.where(forgotten, CellState.MASKED, encoded.tokens),
                 encoded.features,
                 (wrong[own_columns] & judged).astype(np.float32),
             )
-            for tokens, features, spoilt, truth in zip(*map(course.batches, (*arrays, course.tokens[:, rows]))):
+            for tokens, features, spoilt, truth in zip(
+                *map(minibatches.batches, (*arrays, minibatches.tokens[:, rows]))
+            ):
                 hidden = network.encode(tokens, features)
                 cells, whole = network.verdicts(hidden)
                 validation = functional.binary_cross_entropy_with_logits(cells, spoilt, reduction="sum")
@@ -97,57 +106,61 @@ def fit_dquag(network: DQuaG, course: Course, steps: int, rng: np.random.Generat
                 counts, picked = spoilt.topk(_REPAIRS_PER_NODE)
                 guesses = network.repair(hidden.gather(2, picked[:, None].expand(-1, hidden.shape[1], -1)))
                 repair = functional.cross_entropy(guesses, truth.gather(1, picked), reduction="none")
-                yield (validation + 0.1 * (repair * counts).sum()) / BATCH
+                yield (validation + 0.1 * (repair * counts).sum()) / MINIBATCH_ROWS
 
     with _smoothed([(network.embed, _bumps(encoder))]):
-        _descend(network, losses(), steps, course, rate=0.01, decay=_decay(course))
+        _descend(network, losses(), steps, minibatches, rate=0.01, decay=_decay(minibatches))
 
 
 def cdc_batches(
-    course: Course, targets: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+    minibatches: Minibatches, targets: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
 ) -> Iterator[tuple[Tensor, ...]]:
     """Tokens and inputs with a few cells hidden, as wrong ones will be, and the `targets` of those rows."""
-    for rows in course.draws(rng):
-        tokens = course.tokens[:, rows]
+    for rows in minibatches.draws(rng):
+        tokens = minibatches.tokens[:, rows]
         hidden = rng.random(tokens.shape) < rng.uniform(0, min(0.2, 3 / len(tokens)), len(rows))
-        arrays = np.where(hidden, State.MASKED, tokens), course.inputs[:, :, rows] * ~hidden[:, None], targets(rows)
-        yield from zip(*map(course.batches, arrays))
+        arrays = (
+            np.where(hidden, CellState.MASKED, tokens),
+            minibatches.inputs[:, :, rows] * ~hidden[:, None],
+            targets(rows),
+        )
+        yield from zip(*map(minibatches.batches, arrays))
 
 
 def fit_cdc(
-    network: CDC, course: Course, steps: int, rng: np.random.Generator, smoothing: Smoothing | None = None
+    network: CDC, minibatches: Minibatches, steps: int, rng: np.random.Generator, smoothing: Smoothing | None = None
 ) -> None:
     def targets(rows: np.ndarray) -> np.ndarray:
-        return smoothing.of_tokens(course.tokens[:, rows], rng) if smoothing else course.tokens[:, rows]
+        return smoothing.of_tokens(minibatches.tokens[:, rows], rng) if smoothing else minibatches.tokens[:, rows]
 
     def losses() -> Iterator[Tensor]:
-        for tokens, inputs, wanted in cdc_batches(course, targets, rng):
+        for tokens, inputs, wanted in cdc_batches(minibatches, targets, rng):
             predictions = network.predictions(network.contexts(tokens, inputs))
             yield (
                 -torch.stack([chances.gather(1, wanted[nodes, None]).sum() for nodes, chances in predictions]).sum()
-                / BATCH
+                / MINIBATCH_ROWS
             )
 
-    bumps = _bumps(course.encoder)
+    bumps = _bumps(minibatches.encoder)
     tables: list[tuple[nn.Module, list[Tensor]]] = [(network.embed, bumps)]
     for head in network.heads:
         assert isinstance(head, TokenHead)
         nodes = head.nodes.tolist()
         tables.append((head.linear, [bumps[node] for node in nodes]))
         for at, node in enumerate(nodes):  # start from each column's own frequencies
-            counts = np.bincount(course.tokens[node], minlength=network.sizes[node]) + 0.1
+            counts = np.bincount(minibatches.tokens[node], minlength=network.sizes[node]) + 0.1
             head.linear.bias.data[at, : len(counts), 0] = torch.from_numpy(np.log(counts / counts.sum()))
     with _smoothed(tables):
-        _descend(network, losses(), steps, course, rate=0.006, decay=0.4)
+        _descend(network, losses(), steps, minibatches, rate=0.006, decay=0.4)
 
 
-def _decay(course: Course) -> float:
+def _decay(minibatches: Minibatches) -> float:
     """The fewer the rows, the sooner a network knows them by heart."""
-    return float(np.clip(0.2 * (20_000 / len(course.clean)) ** 0.8, 0.1, 1.0))
+    return float(np.clip(0.2 * (20_000 / len(minibatches.clean)) ** 0.8, 0.1, 1.0))
 
 
 def _descend(
-    network: nn.Module, losses: Iterator[Tensor], steps: int, course: Course, rate: float, decay: float
+    network: nn.Module, losses: Iterator[Tensor], steps: int, minibatches: Minibatches, rate: float, decay: float
 ) -> None:
     def decay_of(name: str) -> float:
         """What a token learns for itself, and not with its neighbours, is the likeliest to be noise."""
@@ -157,7 +170,7 @@ def _descend(
     for name, parameter in network.named_parameters():
         groups.setdefault(decay_of(name), []).append(parameter)
     settings = [{"params": parameters, "weight_decay": own} for own, parameters in groups.items()]
-    descend(torch.optim.AdamW(settings, betas=(0.9, 0.99), fused=True), losses, steps, rate, course.advance)
+    descend(torch.optim.AdamW(settings, betas=(0.9, 0.99), fused=True), losses, steps, rate, minibatches.advance)
 
 
 def _bumps(encoder: Encoder) -> list[Tensor]:

@@ -5,21 +5,21 @@ from collections import Counter
 import msgspec
 import numpy as np
 
-from dqwatch.models.data.columns import State
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.encoding import FAMILIARITY, RESIDUALS, Encoder
 
-_MOST_WEEDED = 0.03
+_MOST_LEFT_OUT = 0.03
 _RARE_STATE = 0.002
 # Misses from a cell's linear prediction, in usual misses.
 _GROSS_MISS, _GROSS_MISS_WITH_BROKEN_RELATION = 12.0, 5.0
 _CERTAIN = 1e6
 _RARE_STATES = {
-    State.NULL: Reason.MISSING,
-    State.INVALID: Reason.WRONG_TYPE,
-    State.NEAR: Reason.TYPO,
-    State.ODD: Reason.ODD_SHAPE,
+    CellState.NULL: Reason.MISSING,
+    CellState.INVALID: Reason.WRONG_TYPE,
+    CellState.NEAR: Reason.TYPO,
+    CellState.ODD: Reason.ODD_SHAPE,
 }
 
 
@@ -31,7 +31,7 @@ class LeftOut(msgspec.Struct, frozen=True):
     rows: int
 
 
-def weeded(encoder: Encoder, frame: Frame) -> tuple[Frame, list[LeftOut]]:
+def without_outliers(encoder: Encoder, frame: Frame) -> tuple[Frame, list[LeftOut]]:
     """The rows to learn from, and for what the others are left out."""
     doubts, nodes = [], []
     for rows in frame.batches():
@@ -44,7 +44,7 @@ def weeded(encoder: Encoder, frame: Frame) -> tuple[Frame, list[LeftOut]]:
         nodes.append(misses.argmax(0))
     doubt = np.concatenate(doubts)
     blamed = np.array([node.column for node in encoder.nodes])[np.concatenate(nodes)]
-    states = np.full(len(frame), State.OK)
+    states = np.full(len(frame), CellState.OK)
     for state in _RARE_STATES:
         cells = frame.states == state
         cells[cells.mean(1) >= _RARE_STATE] = False
@@ -52,7 +52,7 @@ def weeded(encoder: Encoder, frame: Frame) -> tuple[Frame, list[LeftOut]]:
         doubt[strange] = _CERTAIN
         blamed[strange] = cells[:, strange].argmax(0)
         states[strange] = state
-    kept = doubt <= max(1, np.quantile(doubt, 1 - _MOST_WEEDED))
+    kept = doubt <= max(1, np.quantile(doubt, 1 - _MOST_LEFT_OUT))
     causes = Counter(zip(blamed[~kept].tolist(), states[~kept].tolist()))
     left_out = [
         LeftOut(encoder.columns[column].name, _RARE_STATES.get(state, Reason.UNLIKELY), rows)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.encoding import Encoder
 
@@ -34,7 +34,7 @@ class Smoothing:
         """Changes it in place."""
         for at, rows, codes in self._draw(len(frame), rng):
             frame.values[at, rows] = codes
-            frame.states[at, rows] = State.OK
+            frame.states[at, rows] = CellState.OK
         return frame
 
     def of_tokens(self, tokens: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -13,11 +13,11 @@ from dqwatch.models.data.findings import Finding
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.features.nodes import Node
-from dqwatch.models.nn.weights import Arrays
+from dqwatch.models.nn.weights import NamedArrays
 
 
 @dataclass
-class Material:
+class TrainingSet:
     """What a method learns from."""
 
     framer: Framer
@@ -46,7 +46,7 @@ class Method(Protocol):
     def settings(self) -> msgspec.Struct:
         """With `arrays`, all that the method has learned."""
 
-    def arrays(self) -> Arrays: ...
+    def arrays(self) -> NamedArrays: ...
 
     def describe(self, whole: bool) -> list[str]:
         """What it has learned, in lines for a person: the `whole` of it, or what fits a screen."""

@@ -7,7 +7,7 @@ from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.fit.outliers import LeftOut
 from dqwatch.models.profiling.relations import Relation
-from dqwatch.models.repair.certainty import Restraint
+from dqwatch.models.repair.certainty import HeldBackRepair
 from dqwatch.models.repair.witnesses import Witness
 
 _SHOWN_LINES = 15
@@ -58,10 +58,10 @@ def describe_relations(
     return _section(heading, lines, whole) or ["No exact relations between columns."]
 
 
-def describe_restraints(restraints: Sequence[Restraint], whole: bool) -> list[str]:
+def describe_held_back(held_back: Sequence[HeldBackRepair], whole: bool) -> list[str]:
     lines = [
         f"{one.reason} in {one.column} would have changed {_counted(one.rows, 'row')}, and "
         + ("takes --repair likely" if one.certainty is Certainty.SAFE else "takes a witness or --repair all")
-        for one in restraints
+        for one in held_back
     ]
     return _section("Repairs that are held back, as they would have changed training rows:", lines, whole)

@@ -12,94 +12,94 @@ from dqwatch.models.data.findings import Finding
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import RepairMode, value_of
 from dqwatch.models.detection import conformal
-from dqwatch.models.detection.cascade import BY_RULE, LEAST_THRESHOLD, Scorer, Scores
-from dqwatch.models.detection.likelihood import Beliefs
+from dqwatch.models.detection.cascade import BY_RULE, LEAST_THRESHOLD, Cascade, Scores
+from dqwatch.models.detection.likelihood import Likelihood
 from dqwatch.models.detection.prediction_sets import Expected, PredictionSets, describe_sizes
 from dqwatch.models.detection.suspects import Suspects
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.graph import named_pairs
 from dqwatch.models.features.nodes import Node
 from dqwatch.models.fit.outliers import LeftOut
-from dqwatch.models.methods.description import describe_left_out, describe_relations, describe_restraints
+from dqwatch.models.methods.description import describe_held_back, describe_left_out, describe_relations
 from dqwatch.models.nn.cdc import CDC
 from dqwatch.models.nn.dquag import DQuaG
-from dqwatch.models.nn.prefilter import Screen
-from dqwatch.models.nn.weights import Arrays, load_weights, weights_of
+from dqwatch.models.nn.prefilter import Prefilter
+from dqwatch.models.nn.weights import NamedArrays, load_weights, weights_of
 from dqwatch.models.profiling.relations import Relation
-from dqwatch.models.repair.certainty import Restraint, grade
+from dqwatch.models.repair.certainty import HeldBackRepair, grade
 from dqwatch.models.repair.diagnosis import diagnose
 from dqwatch.models.repair.explanation import explain
-from dqwatch.models.repair.fixpoint import Case, Cases, settle
+from dqwatch.models.repair.fixpoint import FlaggedCell, FlaggedCells, repair_to_fixpoint
 from dqwatch.models.repair.witnesses import Witness
 
 MOST_FINDINGS = 32  # of one record; the search for causes costs as much as flagged cells times columns
 
 
-class JudgeSettings(msgspec.Struct, frozen=True, tag="default", tag_field="method"):
+class HybridSettings(msgspec.Struct, frozen=True, tag="default", tag_field="method"):
     nodes: tuple[Node, ...]
     relations: tuple[Relation, ...]
     false_flag_rate: float
     set_sizes: dict[str, float] = {}  # each column's mean relative prediction set, on held-out rows
     witnesses: tuple[Witness, ...] = ()
-    restraints: tuple[Restraint, ...] = ()
+    held_back: tuple[HeldBackRepair, ...] = msgspec.field(default=(), name="restraints")
     left_out: tuple[LeftOut, ...] = ()
 
 
-class Judge:
+class Hybrid:
     def __init__(
-        self, framer: Framer, settings: JudgeSettings, scorer: Scorer, sets: PredictionSets, reference: np.ndarray
+        self, framer: Framer, settings: HybridSettings, cascade: Cascade, sets: PredictionSets, reference: np.ndarray
     ) -> None:
         """`reference` holds the sorted scores of held-out clean rows."""
-        self.framer, self.settings, self.scorer, self.sets, self.reference = framer, settings, scorer, sets, reference
-        self.rows_at_once, self.device = scorer.rows_at_once, scorer.device
+        self.framer, self.settings, self.cascade, self.sets, self.reference = framer, settings, cascade, sets, reference
+        self.rows_at_once, self.device = cascade.rows_at_once, cascade.device
         # Rules always apply. Where new values alone use up the rate, the networks get their strictest threshold.
         strictest = reference[reference < BY_RULE].max(initial=LEAST_THRESHOLD)
         self.threshold = float(
             np.clip(conformal.threshold(reference, settings.false_flag_rate), LEAST_THRESHOLD, strictest)
         )
 
-    def arrays(self) -> Arrays:
-        scorer = self.scorer
-        own = {"reference": self.reference, "cutoffs": self.sets.cutoffs, "graph": scorer.dquag.neighbours.numpy()}
-        own |= weights_of(scorer.screen, "screen") if scorer.screen else {}
-        return own | scorer.encoder.arrays() | weights_of(scorer.dquag, "dquag") | weights_of(scorer.cdc, "cdc")
+    def arrays(self) -> NamedArrays:
+        cascade = self.cascade
+        own = {"reference": self.reference, "cutoffs": self.sets.cutoffs, "graph": cascade.dquag.neighbours.numpy()}
+        own |= weights_of(cascade.prefilter, "screen") if cascade.prefilter else {}
+        return own | cascade.encoder.arrays() | weights_of(cascade.dquag, "dquag") | weights_of(cascade.cdc, "cdc")
 
     @classmethod
-    def restore(cls, framer: Framer, settings: JudgeSettings, arrays: Arrays, device: torch.device) -> "Judge":
+    def restore(cls, framer: Framer, settings: HybridSettings, arrays: NamedArrays, device: torch.device) -> "Hybrid":
         encoder = Encoder.restore(framer.columns, settings.nodes, settings.relations, arrays)
         dquag = load_weights(DQuaG(encoder.sizes, torch.tensor(arrays["graph"])), "dquag", arrays)
-        screened = "screen.bar" in arrays
-        screen = load_weights(Screen(encoder.sizes, dquag.neighbours), "screen", arrays) if screened else None
-        scorer = Scorer(encoder, dquag, load_weights(CDC(encoder.sizes), "cdc", arrays), device, screen)
-        return cls(framer, settings, scorer, PredictionSets(encoder, arrays["cutoffs"]), arrays["reference"])
+        prefiltered = "screen.bar" in arrays
+        prefilter = load_weights(Prefilter(encoder.sizes, dquag.neighbours), "screen", arrays) if prefiltered else None
+        cascade = Cascade(encoder, dquag, load_weights(CDC(encoder.sizes), "cdc", arrays), device, prefilter)
+        return cls(framer, settings, cascade, PredictionSets(encoder, arrays["cutoffs"]), arrays["reference"])
 
     def describe(self, whole: bool) -> list[str]:
         settings = self.settings
         return [
             *describe_left_out(settings.left_out, whole),
             *describe_relations(settings.relations, settings.witnesses, self.framer.columns, whole),
-            *describe_restraints(settings.restraints, whole),
+            *describe_held_back(settings.held_back, whole),
             *describe_sizes(self.settings.set_sizes.items(), whole),
             f"Calibrated to flag at most {100 * self.settings.false_flag_rate:g}% of clean rows.",
         ]
 
     def edges(self) -> list[tuple[str, str]]:
         names = [self.framer.columns[node.column].name for node in self.settings.nodes]
-        neighbours = self.scorer.dquag.neighbours.tolist()
+        neighbours = self.cascade.dquag.neighbours.tolist()
         return named_pairs(names, ((one, other) for one, others in enumerate(neighbours) for other in others))
 
     def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
-        return settle(self.framer.columns, frame, partial(self._examine, arrays), policy)
+        return repair_to_fixpoint(self.framer.columns, frame, partial(self._examine, arrays), policy)
 
-    def _examine(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray) -> Cases:
+    def _examine(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray) -> FlaggedCells:
         """`origins` says which row of `arrays` each of the frame's is."""
-        cases: Cases = {}
-        for scores in self.scorer.scores(frame):
-            cases |= self._cases(arrays, frame, origins, scores)
-        return cases
+        flagged_cells: FlaggedCells = {}
+        for scores in self.cascade.scores(frame):
+            flagged_cells |= self._flagged_cells(arrays, frame, origins, scores)
+        return flagged_cells
 
-    def _cases(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray, scores: Scores) -> Cases:
-        encoder, kept = self.scorer.encoder, np.flatnonzero(scores.rows > self.threshold)
+    def _flagged_cells(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray, scores: Scores) -> FlaggedCells:
+        encoder, kept = self.cascade.encoder, np.flatnonzero(scores.rows > self.threshold)
         if not len(kept):
             return {}
         rows, cells = scores.suspects[kept], scores.cells[:, kept]
@@ -116,11 +116,11 @@ class Judge:
             cells,
             flagged,
             scores.statuses[:, kept],
-            Beliefs(encoder, scores.chances, kept),
+            Likelihood(encoder, scores.chances, kept),
             hopeless=unreported > 0,
         )
-        diagnoses = diagnose(suspects, self.scorer)
-        grade(suspects, diagnoses, self.scorer, self.settings.witnesses, self.settings.restraints)
+        diagnoses = diagnose(suspects, self.cascade)
+        grade(suspects, diagnoses, self.cascade, self.settings.witnesses, self.settings.held_back)
         p_values = conformal.p_values(self.reference, cells - cells.max(0) + scores.rows[kept])
         expected: dict[tuple[int, int], Expected] = {}
         for at, node in encoder.node_of.items():
@@ -129,7 +129,7 @@ class Judge:
                     [(at, row) for row in own], self.sets.expected(node, scores.chances[node][:, kept[own]])
                 )
 
-        cases: Cases = {}
+        flagged_cells: FlaggedCells = {}
         numbers, p_of = origins.tolist(), p_values.item
         for (at, row), diagnosis in diagnoses.items():
             column, partner = encoder.columns[at], diagnosis.partner
@@ -148,11 +148,11 @@ class Judge:
                 value=value,
                 swap_with=None if partner is None else encoder.columns[partner].name,
             )
-            cases.setdefault(finding.row, {})[at] = Case(finding, diagnosis)
+            flagged_cells.setdefault(finding.row, {})[at] = FlaggedCell(finding, diagnosis)
         for row in np.flatnonzero(unreported).tolist():
-            last = cases[numbers[row]][int(np.flatnonzero(flagged[:, row])[-1])]
+            last = flagged_cells[numbers[row]][int(np.flatnonzero(flagged[:, row])[-1])]
             last.finding.explanation += f"; {unreported[row]:,} more cells of this record are flagged too"
-        return cases
+        return flagged_cells
 
 
 def _keep_the_worst(flagged: np.ndarray, scores: np.ndarray) -> np.ndarray:

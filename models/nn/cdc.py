@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from dqwatch.models.nn.layers import NodeLinear, TokenEmbedding
 
-WIDTH = 64
-INPUTS = 2  # a cell's score and size
+CDC_WIDTH = 64
+CDC_INPUTS = 2  # a cell's score and size
 _SIZE_CLASSES = (16, 64, 128, 256)
 
 
@@ -24,7 +24,7 @@ class TokenHead(nn.Module):
         unused = torch.arange(int(own.max()))[None, :, None] >= own[:, None, None]
         self.register_buffer("nodes", torch.tensor(nodes), persistent=False)
         self.register_buffer("padding", unused * -60.0, persistent=False)
-        self.linear = NodeLinear(len(nodes), WIDTH, int(own.max()), gain=0.05)
+        self.linear = NodeLinear(len(nodes), CDC_WIDTH, int(own.max()), gain=0.05)
 
     def forward(self, hidden: Tensor) -> Tensor:
         own = hidden.index_select(0, self.nodes)
@@ -37,10 +37,10 @@ class CDC(nn.Module):
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()
         self.sizes = sizes
-        self.embed = TokenEmbedding(sizes, WIDTH)
-        self.measure = NodeLinear(len(sizes), INPUTS, WIDTH, gain=0.3)
-        self.first = NodeLinear(len(sizes), WIDTH, WIDTH)
-        self.second = NodeLinear(len(sizes), WIDTH, WIDTH)
+        self.embed = TokenEmbedding(sizes, CDC_WIDTH)
+        self.measure = NodeLinear(len(sizes), CDC_INPUTS, CDC_WIDTH, gain=0.3)
+        self.first = NodeLinear(len(sizes), CDC_WIDTH, CDC_WIDTH)
+        self.second = NodeLinear(len(sizes), CDC_WIDTH, CDC_WIDTH)
         classes: dict[int, list[int]] = {}
         for node, size in enumerate(sizes):
             classes.setdefault(min(limit for limit in _SIZE_CLASSES if size <= limit), []).append(node)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dqwatch.models.features.encoding import FEATURES
 from dqwatch.models.nn.layers import GraphAttention, GraphIsomorphism, NodeLinear, TokenEmbedding
 
-WIDTH = 24
+_WIDTH = 24
 
 
 class DQuaG(nn.Module):
@@ -16,13 +16,15 @@ class DQuaG(nn.Module):
         super().__init__()
         nodes = len(sizes)
         self.neighbours = neighbours
-        self.embed = TokenEmbedding(sizes, WIDTH)
-        self.measure = NodeLinear(nodes, len(FEATURES), WIDTH, gain=0.5)
-        self.layers = nn.ModuleList(layer(neighbours, WIDTH) for layer in (GraphAttention, GraphIsomorphism) * 2)
-        self.summarise = nn.Parameter(torch.randn(WIDTH, nodes * WIDTH) * 0.5 / (nodes * WIDTH) ** 0.5)
-        self.inform = nn.Parameter(torch.randn(nodes * WIDTH, WIDTH) * 0.02)
-        self.validate = nn.Sequential(NodeLinear(nodes, WIDTH, WIDTH), nn.ReLU(True), NodeLinear(nodes, WIDTH, 2, 0.3))
-        self.repair = NodeLinear(nodes, WIDTH, max(sizes), gain=0.1)
+        self.embed = TokenEmbedding(sizes, _WIDTH)
+        self.measure = NodeLinear(nodes, len(FEATURES), _WIDTH, gain=0.5)
+        self.layers = nn.ModuleList(layer(neighbours, _WIDTH) for layer in (GraphAttention, GraphIsomorphism) * 2)
+        self.summarise = nn.Parameter(torch.randn(_WIDTH, nodes * _WIDTH) * 0.5 / (nodes * _WIDTH) ** 0.5)
+        self.inform = nn.Parameter(torch.randn(nodes * _WIDTH, _WIDTH) * 0.02)
+        self.validate = nn.Sequential(
+            NodeLinear(nodes, _WIDTH, _WIDTH), nn.ReLU(True), NodeLinear(nodes, _WIDTH, 2, 0.3)
+        )
+        self.repair = NodeLinear(nodes, _WIDTH, max(sizes), gain=0.1)
 
     def encode(self, tokens: Tensor, features: Tensor) -> Tensor:
         hidden = self.measure(features).add_(self.embed(tokens))

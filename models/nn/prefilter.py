@@ -41,7 +41,7 @@ class _FromNeighbours(nn.Module):
         return self.mix(cells.relu().index_select(0, self.heard).view(len(cells), -1, cells.shape[2]))
 
 
-class Screen(nn.Module):
+class Prefilter(nn.Module):
     bar: Tensor  # a row that scores no higher is clean
 
     def __init__(self, sizes: Sequence[int], neighbours: Tensor) -> None:

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import nn
 
-Arrays = dict[str, np.ndarray]
+NamedArrays = dict[str, np.ndarray]
 Network = TypeVar("Network", bound=nn.Module)
 
 
-def weights_of(network: nn.Module, prefix: str) -> Arrays:
+def weights_of(network: nn.Module, prefix: str) -> NamedArrays:
     return {f"{prefix}.{name}": tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
 
 
-def load_weights(network: Network, prefix: str, arrays: Arrays) -> Network:
+def load_weights(network: Network, prefix: str, arrays: NamedArrays) -> Network:
     network.load_state_dict({name: torch.tensor(arrays[f"{prefix}.{name}"]) for name in network.state_dict()})
     return network

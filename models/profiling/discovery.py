@@ -7,19 +7,19 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.data.calendar import followed_part
-from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.frame import UNSEEN, Frame
-from dqwatch.models.profiling.functional_dependencies import mine_lookups
-from dqwatch.models.profiling.relations import DatePart, Order, Product, Relation, Sum, share_holding
+from dqwatch.models.profiling.functional_dependencies import discover_dependencies
+from dqwatch.models.profiling.relations import DatePart, Ordering, Product, Relation, Sum, share_holding
 
 _EQUATION_HOLDS = 0.95
 _MAX_TERMS = 12
 _COARSE = 0.05  # rounding by this share of a usual value lets a near miss pass for an equation
 
 
-def mine_relations(columns: Sequence[Column], frame: Frame, rng: np.random.Generator) -> list[Relation]:
+def discover_relations(columns: Sequence[Column], frame: Frame, rng: np.random.Generator) -> list[Relation]:
     """`frame` is in the order of the stream."""
-    values = np.where(frame.states > State.NEW, np.nan, frame.values)
+    values = np.where(frame.states > CellState.NEW, np.nan, frame.values)
     for at in (at for at, column in enumerate(columns) if column.role is Role.CATEGORY):
         one_offs = values[at] == UNSEEN  # each differs from all other values
         values[at, one_offs] = UNSEEN - np.arange(np.count_nonzero(one_offs))
@@ -30,7 +30,7 @@ def mine_relations(columns: Sequence[Column], frame: Frame, rng: np.random.Gener
     equations = _equations(columns, numbers, shuffled[:, :4000])
     orders = [
         order
-        for order in _orders(numbers, having[Role.TIME], shuffled[:, :10_000])
+        for order in _orderings(numbers, having[Role.TIME], shuffled[:, :10_000])
         if not any({*order.members} <= {*equation.members} for equation in equations)
     ]
     date_parts = [
@@ -39,7 +39,7 @@ def mine_relations(columns: Sequence[Column], frame: Frame, rng: np.random.Gener
         for time in having[Role.TIME]
         if (part := followed_part(shuffled[counter], shuffled[time]))
     ]
-    lookups = mine_lookups(columns, having[Role.CATEGORY] + having[Role.NUMBER], in_order, equations)
+    lookups = discover_dependencies(columns, having[Role.CATEGORY] + having[Role.NUMBER], in_order, equations)
     return [*equations, *orders, *date_parts, *lookups]
 
 
@@ -154,7 +154,7 @@ def _long_sum(column: Column, target: int, others: list[int], steady: list[int],
     yield Sum(target, sources, tuple(terms[at] for at in sources), constant, 0.51 * column.step)
 
 
-def _orders(numbers: list[int], times: list[int], values: np.ndarray) -> list[Order]:
+def _orderings(numbers: list[int], times: list[int], values: np.ndarray) -> list[Ordering]:
     found = []
     rolled = np.roll(values, 1, axis=1)
     for group in (times, numbers):
@@ -164,5 +164,5 @@ def _orders(numbers: list[int], times: list[int], values: np.ndarray) -> list[Or
             by_chance = np.count_nonzero(rolled[low] > values[high])
             if by_chance >= 25 and broken <= 0.01 * by_chance and np.mean(values[low] < values[high]) > 0.05:
                 ranked.append((-by_chance, low, high))
-        found += [Order(high, (low,)) for _, low, high in sorted(ranked)[: 2 * len(group)]]
+        found += [Ordering(high, (low,)) for _, low, high in sorted(ranked)[: 2 * len(group)]]
     return found

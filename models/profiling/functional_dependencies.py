@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from dqwatch.models.data.columns import Column, Role
-from dqwatch.models.profiling.relations import Lookup, Product, Sum, share_holding
+from dqwatch.models.profiling.relations import FunctionalDependency, Product, Sum, share_holding
 
 _MAX_KEYS = 5000
 _LOOKUPS_PER_COLUMN = 3
@@ -41,9 +41,9 @@ def _by_chance(results: np.ndarray) -> float:
     return _agreement(np.zeros(len(results)), results, np.arange(len(results)))[0]
 
 
-def mine_lookups(
+def discover_dependencies(
     columns: Sequence[Column], candidates: list[int], values: np.ndarray, equations: list[Sum | Product]
-) -> Iterator[Lookup]:
+) -> Iterator[FunctionalDependency]:
     """`values` is in the order of the stream."""
     codes = {at: _codes(values[at]) for at in candidates}
     # A column whose values hardly repeat can be neither key nor result.
@@ -101,7 +101,7 @@ def _generalises(target: int, sources: tuple[int, ...], values: np.ndarray) -> b
     return bool(np.count_nonzero(later < 0) <= 1 + 0.01 * np.count_nonzero(later))
 
 
-def _lookup(target: int, sources: tuple[int, ...], values: np.ndarray) -> Lookup:
+def _lookup(target: int, sources: tuple[int, ...], values: np.ndarray) -> FunctionalDependency:
     rows = values[[*sources, target]]
     rows = rows[:, np.isfinite(rows).all(0)]
     combos, counts = np.unique(rows, axis=1, return_counts=True)
@@ -109,4 +109,4 @@ def _lookup(target: int, sources: tuple[int, ...], values: np.ndarray) -> Lookup
     settled = np.flatnonzero((counts >= 2) & (counts >= 0.97 * np.bincount(key_of, counts)[key_of]))
     kept = np.sort(settled[np.argsort(-counts[settled], kind="stable")][:_MAX_KEYS])
     *keys, results = (tuple(row) for row in combos[:, kept].tolist())
-    return Lookup(target, sources, tuple(keys), results)
+    return FunctionalDependency(target, sources, tuple(keys), results)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.frame import Frame
 
 BUCKETS = 16
@@ -15,7 +15,7 @@ STRETCH = 1000  # records
 _LEAST_SHIFT = 0.25
 
 
-class Spread(msgspec.Struct, frozen=True):
+class Histogram(msgspec.Struct, frozen=True):
     edges: tuple[float, ...]
     shares: tuple[float, ...]
     shift_limit: float  # a stretch that is further than this from `shares`, in total variation, has drifted
@@ -28,22 +28,24 @@ class Spread(msgspec.Struct, frozen=True):
 
 def _buckets(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> np.ndarray:
     found = (values >= np.array(edges)[:, None]).view(np.uint8).sum(0, np.uint8)
-    found[states == State.NULL] = NULL_BUCKET
-    found[states == State.MASKED] = UNCOUNTED
+    found[states == CellState.NULL] = NULL_BUCKET
+    found[states == CellState.MASKED] = UNCOUNTED
     return found
 
 
-def bucket_frame(spreads: Sequence[Spread], frame: Frame) -> np.ndarray:
+def bucket_frame(histograms: Sequence[Histogram], frame: Frame) -> np.ndarray:
     """[column, row]"""
-    return np.array([_buckets(spread.edges, *cells) for spread, *cells in zip(spreads, frame.values, frame.states)])
+    return np.array(
+        [_buckets(histogram.edges, *cells) for histogram, *cells in zip(histograms, frame.values, frame.states)]
+    )
 
 
-def learn_spreads(columns: Sequence[Column], frame: Frame) -> list[Spread]:
+def learn_histograms(columns: Sequence[Column], frame: Frame) -> list[Histogram]:
     """`frame` is in the order of the stream."""
     return [_learn(column, *cells) for column, *cells in zip(columns, frame.values, frame.states)]
 
 
-def _learn(column: Column, values: np.ndarray, states: np.ndarray) -> Spread:
+def _learn(column: Column, values: np.ndarray, states: np.ndarray) -> Histogram:
     present, edges = values[np.isfinite(values)], np.empty(0)
     # Open categories turn over by nature, like clocks and identifiers: of those, only nulls are counted.
     if column.role is Role.CATEGORY and not column.open:
@@ -58,4 +60,4 @@ def _learn(column: Column, values: np.ndarray, states: np.ndarray) -> Spread:
     shifts = [np.abs(np.bincount(part, minlength=BUCKETS) / len(part) - shares).sum() / 2 for part in stretches]
     runs = np.diff(np.flatnonzero(np.diff(buckets.astype(int), prepend=-1, append=-1)))
     limit = min(_LEAST_SHIFT + max(shifts), 1.0)
-    return Spread(tuple(edges.tolist()), tuple(shares.tolist()), float(limit), int(runs.max()))
+    return Histogram(tuple(edges.tolist()), tuple(shares.tolist()), float(limit), int(runs.max()))

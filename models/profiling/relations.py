@@ -10,7 +10,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from dqwatch.models.data.backend import Array, Constants, Index, as_type, library_of
+from dqwatch.models.data.backend import Array, DeviceArrays, KeyIndex, as_type, library_of
 from dqwatch.models.data.calendar import is_part_of
 
 _LEAST_ROWS = 30
@@ -77,7 +77,7 @@ class Product(_Equation, frozen=True, tag="product"):
         return f"{names[self.target]} = " + (terms[2:] if self.constant == 1 else f"{self.constant:g} {terms}")
 
 
-class Order(_Relation, frozen=True, tag="order"):
+class Ordering(_Relation, frozen=True, tag="order"):
     """source <= target"""
 
     def status(self, values: Array) -> Array:
@@ -88,19 +88,19 @@ class Order(_Relation, frozen=True, tag="order"):
         return f"{names[self.sources[0]]} <= {names[self.target]}"
 
 
-class Lookup(_Relation, frozen=True, tag="lookup"):
+class FunctionalDependency(_Relation, frozen=True, tag="lookup"):
     """One or two sources settle the target. `keys` holds a sorted tuple for each source."""
 
     keys: tuple[tuple[float, ...], ...]
     results: tuple[float, ...]
 
     @cached_property
-    def _table(self) -> tuple[list[Index], Index | None, Constants]:
+    def _table(self) -> tuple[list[KeyIndex], KeyIndex | None, DeviceArrays]:
         """An index of each source, one of their pairs, and the results with NaN for what is not there."""
         keys = np.array(self.keys, float)
-        sources = [Index(np.unique(own)) for own in keys]
-        pairs = Index(_paired(sources, keys)) if len(keys) > 1 else None
-        return sources, pairs, Constants(results=np.array([*self.results, np.nan]))
+        sources = [KeyIndex(np.unique(own)) for own in keys]
+        pairs = KeyIndex(_paired(sources, keys)) if len(keys) > 1 else None
+        return sources, pairs, DeviceArrays(results=np.array([*self.results, np.nan]))
 
     @cached_property
     def telling(self) -> bool:
@@ -135,10 +135,10 @@ class DatePart(_Relation, frozen=True, tag="date_part"):
         return f"{names[self.target]} is the {self.part} of {names[self.sources[0]]}"
 
 
-Relation = Sum | Product | Order | Lookup | DatePart
+Relation = Sum | Product | Ordering | FunctionalDependency | DatePart
 
 
-def _paired(sources: list[Index], keys: Array) -> Array:
+def _paired(sources: list[KeyIndex], keys: Array) -> Array:
     return as_type(sources[0].find(keys[0]) * (sources[1].size + 1) + sources[1].find(keys[1]), "float64")
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.repairs import Certainty
-from dqwatch.models.detection.cascade import Scorer
+from dqwatch.models.detection.cascade import Cascade
 from dqwatch.models.detection.suspects import UNSEEN_STATES, Diagnoses, Suspects, with_repairs
 from dqwatch.models.repair.witnesses import Witness, witnessed
 
@@ -17,7 +17,7 @@ _MOST_KINDS = 50  # an open column with more values than this holds names or ids
 _STRANGE = (Reason.MISSING, Reason.OUT_OF_RANGE, Reason.SCALE, Reason.SIGN)
 
 
-class Restraint(msgspec.Struct, frozen=True):
+class HeldBackRepair(msgspec.Struct, frozen=True):
     """A repair that would have changed training rows, which counts against its cause in that column."""
 
     column: str
@@ -27,16 +27,20 @@ class Restraint(msgspec.Struct, frozen=True):
 
 
 def grade(
-    suspects: Suspects, found: Diagnoses, scorer: Scorer, witnesses: Sequence[Witness], restraints: Sequence[Restraint]
+    suspects: Suspects,
+    found: Diagnoses,
+    cascade: Cascade,
+    witnesses: Sequence[Witness],
+    held_back: Sequence[HeldBackRepair],
 ) -> None:
     """Raises each cause that has a witness to `SAFE`, then lowers what the record or training speaks against."""
     causes = {cell: diagnosis for cell, diagnosis in found.items() if diagnosis.recognised}
     proven = {cell for cell, given in zip(causes, witnessed(suspects, causes, witnesses)) if given} if causes else set()
     for cell in proven:
         found[cell].certainty = Certainty.SAFE
-    _restrain(suspects, found, restraints)
+    _hold_back(suspects, found, held_back)
     _defer_to_the_unexplained(suspects, found)
-    _verify(suspects, scorer, found, witnesses)
+    _verify(suspects, cascade, found, witnesses)
 
 
 def _lower(found: Diagnoses, cell: tuple[int, int], most: Certainty) -> None:
@@ -47,8 +51,8 @@ def _lower(found: Diagnoses, cell: tuple[int, int], most: Certainty) -> None:
         found[diagnosis.partner, cell[1]].certainty = diagnosis.certainty
 
 
-def _restrain(suspects: Suspects, found: Diagnoses, restraints: Sequence[Restraint]) -> None:
-    denied = {(restraint.column, restraint.reason, restraint.certainty) for restraint in restraints}
+def _hold_back(suspects: Suspects, found: Diagnoses, held_back: Sequence[HeldBackRepair]) -> None:
+    denied = {(held.column, held.reason, held.certainty) for held in held_back}
     columns = suspects.encoder.columns
     lowered = {
         (at, row): Certainty(diagnosis.certainty - 1)
@@ -80,14 +84,16 @@ def _defer_to_the_unexplained(suspects: Suspects, found: Diagnoses) -> None:
     with_witness = np.minimum(least(unknown & ~routine), least(strange).clip(min=Certainty.LIKELY)).tolist()
     without = least(unknown).tolist()
     for (at, row), diagnosis in found.items():
-        empty = states[at, row] == State.NULL
-        if diagnosis.certainty > Certainty.GUESS and (empty or (columns[at].numeric and states[at, row] == State.OK)):
+        empty = states[at, row] == CellState.NULL
+        if diagnosis.certainty > Certainty.GUESS and (
+            empty or (columns[at].numeric and states[at, row] == CellState.OK)
+        ):
             most = with_witness[row] if empty or diagnosis.certainty is Certainty.SAFE else without[row]
             if most < diagnosis.certainty:
                 _lower(found, (at, row), Certainty(most))
 
 
-def _verify(suspects: Suspects, scorer: Scorer, found: Diagnoses, witnesses: Sequence[Witness]) -> None:
+def _verify(suspects: Suspects, cascade: Cascade, found: Diagnoses, witnesses: Sequence[Witness]) -> None:
     """A repair must look right once made, and break no relation. A safe one must do so without the likely ones."""
     trials = sorted({(row, d.certainty) for (_, row), d in found.items() if d.certainty > Certainty.GUESS})
     if not trials:
@@ -100,7 +106,7 @@ def _verify(suspects: Suspects, scorer: Scorer, found: Diagnoses, witnesses: Seq
         if level <= diagnosis.certainty and (row, level) in places
     }
     rows = np.array([row for row, _ in trials])
-    unclear, scores, statuses = scorer.second_look(with_repairs(suspects.frame.take(rows), np.arange(len(rows)), made))
+    unclear, scores, statuses = cascade.second_look(with_repairs(suspects.frame.take(rows), np.arange(len(rows)), made))
     doubtful, relations = scores > _STILL_WRONG, suspects.encoder.relations
     for relation, before, after in zip(relations, suspects.statuses[:, rows], statuses):
         doubtful[list(relation.members)] |= (after < 0) & (before >= 0)

@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from dqwatch.models.data.cells import means_null
-from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.repairs import Certainty
-from dqwatch.models.detection.cascade import BY_RULE, Scorer
+from dqwatch.models.detection.cascade import BY_RULE, Cascade
 from dqwatch.models.detection.suspects import UNSEEN_STATES, Diagnoses, Diagnosis, Suspects
 from dqwatch.models.repair.number_causes import diagnose_numbers, diagnose_times
 from dqwatch.models.repair.text_causes import diagnose_texts, strangeness
 
-_STATE_REASONS = {State.NULL: Reason.MISSING, State.INVALID: Reason.WRONG_TYPE, State.ODD: Reason.ODD_SHAPE}
+_STATE_REASONS = {CellState.NULL: Reason.MISSING, CellState.INVALID: Reason.WRONG_TYPE, CellState.ODD: Reason.ODD_SHAPE}
 _LEAST_CORRELATION = 0.2
 
 
-def diagnose(suspects: Suspects, scorer: Scorer) -> Diagnoses:
+def diagnose(suspects: Suspects, cascade: Cascade) -> Diagnoses:
     """Also flags the other half of each swap."""
     hopeful = replace(suspects, flagged=suspects.flagged & ~suspects.hopeless)
     found = diagnose_numbers(hopeful) | diagnose_times(hopeful) | diagnose_texts(hopeful)
@@ -27,7 +27,7 @@ def diagnose(suspects: Suspects, scorer: Scorer) -> Diagnoses:
         found[column, row] = Diagnosis(_symptom(suspects, column, row))
     suspects.flagged |= explained
     _spare_joint_extremes(suspects, found, explained)
-    _suggest_values(suspects, scorer, found)
+    _suggest_values(suspects, cascade, found)
     return found
 
 
@@ -69,7 +69,7 @@ def _spare_joint_extremes(suspects: Suspects, found: Diagnoses, explained: np.nd
         found[column, row].verbatim = bool(together.max() > _LEAST_CORRELATION)
 
 
-def _suggest_values(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> None:
+def _suggest_values(suspects: Suspects, cascade: Cascade, found: Diagnoses) -> None:
     """Where no cause gave a value: the one that a relation settles, or else the networks' guess."""
     encoder, frame = suspects.encoder, suspects.frame
     wanted: dict[int, list[int]] = {}
@@ -82,16 +82,16 @@ def _suggest_values(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> Non
     if not wanted:
         return
     asked = np.unique(np.concatenate([*wanted.values()]))
-    hints = scorer.restorations(frame.take(asked))
+    hints = cascade.restorations(frame.take(asked))
     for column, rows in wanted.items():
         node, solved = encoder.node_of[column], suspects.solved(column)[rows]
-        guesses = suspects.beliefs.guess(node, np.array(rows), hints[node][:, np.searchsorted(asked, rows)])
+        guesses = suspects.likelihood.guess(node, np.array(rows), hints[node][:, np.searchsorted(asked, rows)])
         for row, value, settled in zip(rows, np.where(np.isnan(solved), guesses, solved).tolist(), ~np.isnan(solved)):
             diagnosis = found[column, row]
             if value != frame.values[column, row]:
                 diagnosis.value = value
                 # A broken relation may be a true change, like a new fee. A cell with no value has nothing to lose.
-                empty = frame.states[column, row] in (State.NULL, State.INVALID)
+                empty = frame.states[column, row] in (CellState.NULL, CellState.INVALID)
                 if settled and empty and suspects.scores[column, row] > BY_RULE:
                     diagnosis.certainty = Certainty.LIKELY
                     diagnosis.recognised = means_null(suspects.text(column, row))  # other text may say something
@@ -99,4 +99,4 @@ def _suggest_values(suspects: Suspects, scorer: Scorer, found: Diagnoses) -> Non
 
 def _merely_new(suspects: Suspects, column: int, row: int) -> bool:
     """In an open column a new value is flagged only for breaking a lookup, which then says what it should be."""
-    return suspects.frame.states[column, row] == State.NEW and not suspects.encoder.columns[column].open
+    return suspects.frame.states[column, row] == CellState.NEW and not suspects.encoder.columns[column].open

@@ -3,7 +3,7 @@
 import math
 
 from dqwatch.models.data.cells import text_of
-from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.shapes import oddity
 from dqwatch.models.detection.suspects import Diagnosis, Suspects
@@ -14,7 +14,7 @@ _LONGEST_QUOTE = 60
 def explain(suspects: Suspects, at: int, row: int, diagnosis: Diagnosis, suggested: str | None) -> str:
     encoder = suspects.encoder
     column, value = encoder.columns[at], suspects.frame.values.item(at, row)
-    plain = suspects.frame.states.item(at, row) == State.OK and not column.shape
+    plain = suspects.frame.states.item(at, row) == CellState.OK and not column.shape
     subject = f"{column.name} {suspects.text(at, row) if plain else quoted(suspects.text(at, row))}"
     meant = "null" if suggested is None else quoted(suggested) if column.shape else suggested
     match diagnosis.reason:

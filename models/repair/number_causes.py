@@ -6,7 +6,7 @@ Each cause counts with its prior, times the chance of the value it implies given
 import numpy as np
 from scipy.special import softmax
 
-from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.names import names_a_code
 from dqwatch.models.detection.suspects import SURE, Diagnoses, Diagnosis, Suspects
@@ -33,9 +33,9 @@ _ZONE_SHIFTS = 3600.0 * np.array([*range(1, 15), 24])
 
 
 def diagnose_numbers(suspects: Suspects) -> Diagnoses:
-    encoder, frame, beliefs = suspects.encoder, suspects.frame, suspects.beliefs
+    encoder, frame, likelihood = suspects.encoder, suspects.frame, suspects.likelihood
     numbers = np.array([at for at, column in enumerate(encoder.columns) if column.role is Role.NUMBER], int)
-    own, rows = np.nonzero((suspects.flagged & (frame.states == State.OK))[numbers])
+    own, rows = np.nonzero((suspects.flagged & (frame.states == CellState.OK))[numbers])
     if not len(rows):
         return {}
     columns, cell = numbers[own], np.arange(len(rows))
@@ -48,8 +48,8 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
     impossible = np.empty((len(rows), len(_FACTORS)), bool)
     for index, column in enumerate(numbers):
         node, here = encoder.node_of[column], own == index
-        moved, kept = beliefs.of_number(node, np.stack([observed, others[:, index]]), rows)
-        wrong = beliefs.of_wrong_number(node, others[:, index])
+        moved, kept = likelihood.of_number(node, np.stack([observed, others[:, index]]), rows)
+        wrong = likelihood.of_wrong_number(node, others[:, index])
         weights[:, len(_FACTORS) + index] += moved - np.logaddexp(kept, wrong + np.log(_SECOND_ERROR))
         if here.any():
             on_grid, off_grid = snapped(candidates[here], encoder.steps[node])
@@ -57,9 +57,9 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
             off_grid |= ~encoder.rounded[node]
             candidates[here] = np.where(off_grid, candidates[here], on_grid)
             impossible[here] = (off_grid & encoder.rounded[node] | (candidates[here] == 0))[:, : len(_FACTORS)]
-            expected[here] = beliefs.of_number(node, candidates[here], rows[here, None])
+            expected[here] = likelihood.of_number(node, candidates[here], rows[here, None])
             unexplained[here] = np.log(_OTHER_PRIOR) + wrong[here]
-            mean, spread = beliefs.magnitude(node, rows[here])
+            mean, spread = likelihood.magnitude(node, rows[here])
             spreads = np.abs(np.log(np.abs(observed[here]) + 1e-300) - mean) / spread
             outlying[here] = 0 if names_a_code(encoder.columns[column].name) else spreads  # store 9000 may be new
     weights += expected
@@ -95,7 +95,7 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
             if (partner, row) not in found:
                 # Two values that are each ordinary where they stand may just be an unusual record.
                 ordinary = all(
-                    beliefs.is_familiar(encoder.node_of[at], frame.values[at, row]) for at in (column, partner)
+                    likelihood.is_familiar(encoder.node_of[at], frame.values[at, row]) for at in (column, partner)
                 )
                 sure = sure and (proven or (suspects.scores[partner, row] > 0 and not ordinary))
                 found[column, row] = Diagnosis.of_cause(Reason.SWAPPED, value, sure, partner)
@@ -113,7 +113,7 @@ def diagnose_numbers(suspects: Suspects) -> Diagnoses:
 def diagnose_times(suspects: Suspects) -> Diagnoses:
     """Two times in the wrong order were swapped, unless a wrong time zone on one of them explains it as well."""
     found: Diagnoses = {}
-    values, beliefs = suspects.frame.values, suspects.beliefs
+    values, likelihood = suspects.frame.values, suspects.likelihood
     for at, node in enumerate(suspects.encoder.nodes):
         if node.since is None:
             continue
@@ -121,9 +121,9 @@ def diagnose_times(suspects: Suspects) -> Diagnoses:
         rows = np.flatnonzero(suspects.flagged[node.column] & (gaps * usual < 0))
         if not len(rows):
             continue
-        swapped = np.log(0.5) + beliefs.of_number(at, -gaps[rows].round(), rows)
-        shifted = np.log(0.005) + beliefs.of_number(at, gaps[rows].round() + usual * _ZONE_SHIFTS[:, None], rows)
-        other = np.log(0.1) + beliefs.of_wrong_number(at, gaps[rows].round())
+        swapped = np.log(0.5) + likelihood.of_number(at, -gaps[rows].round(), rows)
+        shifted = np.log(0.005) + likelihood.of_number(at, gaps[rows].round() + usual * _ZONE_SHIFTS[:, None], rows)
+        other = np.log(0.1) + likelihood.of_wrong_number(at, gaps[rows].round())
         chances = softmax(np.vstack([swapped, shifted, other]), axis=0)[0]
         for row, chance in zip(rows.tolist(), chances.tolist()):
             pair = (node.column, node.since)

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import softmax
 
 from dqwatch.models.data.cells import NULL_WORDS, means_null, text_of
-from dqwatch.models.data.columns import Column, Role, Slip, State
+from dqwatch.models.data.columns import CellState, Column, Role, Slip
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import UNSEEN
 from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.data.shapes import oddity
-from dqwatch.models.data.spelling import Match, Speller, is_slip_of, template_of
+from dqwatch.models.data.spelling import Speller, SpellingMatch, is_slip_of, template_of
 from dqwatch.models.data.units import conversion
 from dqwatch.models.detection.suspects import UNSEEN_STATES, Diagnoses, Diagnosis, Suspects
 
@@ -33,7 +33,7 @@ def diagnose_texts(suspects: Suspects) -> Diagnoses:
     found: Diagnoses = {}
     for at, column in enumerate(suspects.encoder.columns):
         states = suspects.frame.states[at]
-        rows = np.flatnonzero(suspects.flagged[at] & (states != State.OK) & (states != State.NULL)).tolist()
+        rows = np.flatnonzero(suspects.flagged[at] & (states != CellState.OK) & (states != CellState.NULL)).tolist()
         texts = [suspects.spelling(at, row) for row in rows]
         if column.role is Role.CATEGORY and rows:
             solved = suspects.solved(at).tolist()
@@ -101,11 +101,11 @@ def _swap_with_number(suspects: Suspects, at: int, row: int, taken: Diagnoses) -
     own = _number(suspects.spelling(at, row)) if encoder.columns[at].numbered else None
     if own is None:
         return {}
-    for other in np.flatnonzero(suspects.flagged[:, row] & (suspects.frame.states[:, row] == State.OK)).tolist():
+    for other in np.flatnonzero(suspects.flagged[:, row] & (suspects.frame.states[:, row] == CellState.OK)).tolist():
         theirs = suspects.frame.values[other, row]
         code = codes.get(text_of(theirs) or "")
         if encoder.columns[other].role is Role.NUMBER and code is not None and (other, row) not in taken:
-            moved, kept = suspects.beliefs.of_number(encoder.node_of[other], np.array([own, theirs]), np.array(row))
+            moved, kept = suspects.likelihood.of_number(encoder.node_of[other], np.array([own, theirs]), np.array(row))
             if moved > kept:
                 sure = moved - kept > _SWAP_EVIDENCE
                 return {
@@ -124,7 +124,9 @@ def _by_template(column: Column, text: str) -> str | None:
     return "".join(map(add, words, [*numbers, ""])) if len(words) == len(numbers) + 1 else None
 
 
-def _misspelling(suspects: Suspects, at: int, row: int, text: str, matches: list[Match], solved: float) -> Diagnosis:
+def _misspelling(
+    suspects: Suspects, at: int, row: int, text: str, matches: list[SpellingMatch], solved: float
+) -> Diagnosis:
     column, node = suspects.encoder.columns[at], suspects.encoder.node_of[at]
     if column.templates and not (matches and matches[0].evident) and (meant := _by_template(column, text)):
         code = suspects.framer.codes[at].get(meant)
@@ -138,7 +140,7 @@ def _misspelling(suspects: Suspects, at: int, row: int, text: str, matches: list
         return Diagnosis(Reason.FORMAT, matches[0].code, Certainty.LIKELY if column.padded else Certainty.SAFE)
     weights = [
         _SLIP_PRIORS[match.slip]
-        + suspects.beliefs.of_category(node, match.code, row)
+        + suspects.likelihood.of_category(node, match.code, row)
         + _LOOKUP_EVIDENCE * (match.code == solved)
         for match in matches
     ]

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from dqwatch.models.data.columns import Column, Role, State
+from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.names import names_a_code
 from dqwatch.models.detection.suspects import UNSEEN_STATES, Diagnoses, Suspects
-from dqwatch.models.profiling.relations import Lookup, Product, Relation, Sum
+from dqwatch.models.profiling.relations import FunctionalDependency, Product, Relation, Sum
 
 # The share of exceptions that a witness may have had. A filled cell is wrong as often as its relation is,
 # while a cause and a relation that agree on a value have each other's support.
@@ -30,7 +30,7 @@ class Witness(msgspec.Struct, frozen=True):
 
 def can_witness(relation: Relation, columns: Sequence[Column]) -> bool:
     """An order gives no value, and amounts are no key: two things may well have one price."""
-    if isinstance(relation, Lookup):
+    if isinstance(relation, FunctionalDependency):
         numbers = [columns[at] for at in relation.sources if columns[at].role is Role.NUMBER]
         return len(numbers) < 2 and not any(column.decimals for column in numbers)
     return isinstance(relation, Sum | Product)
@@ -50,7 +50,7 @@ def choose_witnesses(
     return tuple(chosen)
 
 
-def _may_gain_values(lookup: Lookup, columns: Sequence[Column]) -> bool:
+def _may_gain_values(lookup: FunctionalDependency, columns: Sequence[Column]) -> bool:
     """With one town to each of a few countries, the town follows from the country only until the next town comes.
 
     Many such pairs, or a code and its name, are one to one by nature.
@@ -69,7 +69,7 @@ def witnessed(suspects: Suspects, repairs: Diagnoses, witnesses: Sequence[Witnes
     values = np.array([repair.value for repair in repairs.values()], float)
     partners = np.array([-1 if repair.partner is None else repair.partner for repair in repairs.values()], int)
     negated = np.array([repair.reason is Reason.SIGN for repair in repairs.values()], bool)
-    filled = np.isin(suspects.frame.states[columns, rows], (State.NULL, State.INVALID))
+    filled = np.isin(suspects.frame.states[columns, rows], (CellState.NULL, CellState.INVALID))
     unseen = np.isin(suspects.frame.states[columns, rows], UNSEEN_STATES)
     steps = np.array([column.step for column in suspects.encoder.columns])[columns]
     margins = np.maximum(steps, _ROUNDING * np.abs(values) * ~filled)
@@ -90,7 +90,9 @@ def witnessed(suspects: Suspects, repairs: Diagnoses, witnesses: Sequence[Witnes
     for witness, relation in zip(witnesses, relations):
         members = list(relation.members)
         gives = np.isin(columns, members)
-        if isinstance(relation, Lookup):  # it reads one way only; and a refund has the list price too, but for its sign
+        if isinstance(
+            relation, FunctionalDependency
+        ):  # it reads one way only; and a refund has the list price too, but for its sign
             gives = (columns == relation.target) & ~negated
             if gives.any() and _may_gain_values(relation, suspects.encoder.columns):
                 gives &= ~unseen

@@ -13,7 +13,7 @@ from dqwatch.monitor.cli.options import (
     AvroSchemaOption,
     ConfigOption,
     DecimalOption,
-    Device,
+    DeviceName,
     DeviceOption,
     EncodingOption,
     KafkaOption,
@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
 _RECENT_RECORDS = 300_000
 DataArgument = Annotated[Path | None, typer.Argument(help="Clean records as CSV, Parquet or JSON Lines.")]
-BrokersOption = Annotated[str | None, option("brokers", "With --topic, in place of DATA.", metavar="HOST:PORT")]
-TopicOption = Annotated[list[str] | None, option("topic", "A topic of clean records.")]
+_BrokersOption = Annotated[str | None, option("brokers", "With --topic, in place of DATA.", metavar="HOST:PORT")]
+_TopicOption = Annotated[list[str] | None, option("topic", "A topic of clean records.")]
 StartOption = Annotated[str | None, option("start", "Read the topic from this offset or ISO 8601 time.")]
 EndOption = Annotated[str | None, option("end", "Stop before this offset or time.")]
 OutOption = Annotated[Path | None, option("out", "The model file to write.", show_default="MODEL itself")]
@@ -59,8 +59,8 @@ def train(
     context: typer.Context,
     out: Annotated[Path, option("out", "The model file to write.")],
     data: DataArgument = None,
-    brokers: BrokersOption = None,
-    topic: TopicOption = None,
+    brokers: _BrokersOption = None,
+    topic: _TopicOption = None,
     start: StartOption = None,
     end: EndOption = None,
     role: Annotated[
@@ -91,7 +91,7 @@ def train(
     registry_property: RegistryPropertyOption = None,
     avro_schema: AvroSchemaOption = None,
     kafka: KafkaOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     config: ConfigOption = None,
 ) -> None:
     """Learn a model from clean records in a file or a topic."""
@@ -134,8 +134,8 @@ def refresh(
     model: ModelArgument,
     data: DataArgument = None,
     out: OutOption = None,
-    brokers: BrokersOption = None,
-    topic: TopicOption = None,
+    brokers: _BrokersOption = None,
+    topic: _TopicOption = None,
     start: StartOption = None,
     end: EndOption = None,
     include_incidents: Annotated[
@@ -147,7 +147,7 @@ def refresh(
     registry_property: RegistryPropertyOption = None,
     avro_schema: AvroSchemaOption = None,
     kafka: KafkaOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     config: ConfigOption = None,
 ) -> None:
     """Train a model again on recent records, with its roles and settings."""

@@ -16,7 +16,7 @@ from dqwatch.models.errors import InputError
 if TYPE_CHECKING:
     from dqwatch.monitor.formats.codec import Codec
 
-Choice = TypeVar("Choice", bound=StrEnum)
+_Choice = TypeVar("_Choice", bound=StrEnum)
 # The options that take properties, each with the start of its variables.
 _PROPERTY_VARIABLES = {"kafka": "DQWATCH_KAFKA_", "registry_property": "DQWATCH_REGISTRY_PROPERTY_"}
 _SECRET_IN_FILE = re.compile(r"(.*(?:password|passphrase|secret|token|user\.info|username|pem))\.file")
@@ -101,7 +101,7 @@ def read_secret(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text") from None
 
 
-def by_column(name: str, assignments: Iterable[str] | None, choices: type[Choice]) -> dict[str, Choice]:
+def by_column(name: str, assignments: Iterable[str] | None, choices: type[_Choice]) -> dict[str, _Choice]:
     found = {}
     for assignment in assignments or ():
         column, _, choice = assignment.rpartition("=")
@@ -111,7 +111,7 @@ def by_column(name: str, assignments: Iterable[str] | None, choices: type[Choice
     return found
 
 
-class Device(StrEnum):
+class DeviceName(StrEnum):
     AUTO = "auto"
     CPU = "cpu"
     CUDA = "cuda"
@@ -131,7 +131,7 @@ ConfigOption = Annotated[
     Path | None, option("config", "A TOML file whose keys are option names.", callback=_read_config, is_eager=True)
 ]
 ModelArgument = Annotated[Path, typer.Argument(envvar="DQWATCH_MODEL", show_envvar=False, help="A model file.")]
-DeviceOption = Annotated[Device, option("device", "Where the networks run; auto takes CUDA if there is a device.")]
+DeviceOption = Annotated[DeviceName, option("device", "Where the networks run; auto takes CUDA if there is a device.")]
 KafkaOption = Annotated[list[str] | None, option("kafka", "A librdkafka property.", "-X", metavar="PROPERTY=VALUE")]
 EncodingOption = Annotated[str, option("encoding", "The text encoding of a CSV file.")]
 DecimalOption = Annotated[DecimalMark | None, option("decimal", "A CSV file's decimal mark, where it is unclear.")]

@@ -10,7 +10,7 @@ from dqwatch.monitor.cli.options import (
     ColumnRepairOption,
     ConfigOption,
     DecimalOption,
-    Device,
+    DeviceName,
     DeviceOption,
     EncodingOption,
     ModelArgument,
@@ -38,7 +38,7 @@ def check(
     column_repair: ColumnRepairOption = None,
     encoding: EncodingOption = "utf-8",
     decimal: DecimalOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     config: ConfigOption = None,
 ) -> None:
     """Score a file. Exits with 1 if it holds an incident."""
@@ -46,7 +46,7 @@ def check(
     from dqwatch.monitor.commands import check as command
     from dqwatch.monitor.offline.files.base import TextOptions
 
-    outputs = command.Outputs(findings, repaired, windows, events, report)
+    outputs = command.CheckPaths(findings, repaired, windows, events, report)
     if command.check(model, data, TextOptions(encoding, decimal), outputs, window_size, policy, device):
         raise typer.Exit(INCIDENT)
 
@@ -61,12 +61,12 @@ def evaluate(
     seed: SeedOption = 0,
     encoding: EncodingOption = "utf-8",
     decimal: DecimalOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     config: ConfigOption = None,
 ) -> None:
     """Show what each repair mode would change in your own records, then plant errors and show what is caught."""
     from dqwatch.monitor.commands import evaluate as command
     from dqwatch.monitor.offline.files.base import TextOptions
 
-    outputs = command.Outputs(results, harm, report)
+    outputs = command.EvaluationPaths(results, harm, report)
     command.evaluate(model, data, TextOptions(encoding, decimal), outputs, errors, seed, device)

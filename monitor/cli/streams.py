@@ -14,7 +14,7 @@ from dqwatch.monitor.cli.options import (
     ColumnRepairOption,
     ConfigOption,
     Delivery,
-    Device,
+    DeviceName,
     DeviceOption,
     KafkaOption,
     ModelArgument,
@@ -43,8 +43,8 @@ SilenceSecondsOption = Annotated[
 SegmentOption = Annotated[
     str | None, option("segment", "A field whose values split the ratios, and appear in metrics and events.")
 ]
-BrokersOption = Annotated[str, option("brokers", "Kafka's bootstrap servers.", metavar="HOST:PORT")]
-TopicOption = Annotated[list[str], option("topic", "The topic to watch.")]
+_BrokersOption = Annotated[str, option("brokers", "Kafka's bootstrap servers.", metavar="HOST:PORT")]
+_TopicOption = Annotated[list[str], option("topic", "The topic to watch.")]
 GroupOption = Annotated[str | None, option("group", "The consumer group.", show_default="dqwatch.TOPIC")]
 DeliveryOption = Annotated[Delivery, option("delivery", "Whether to use transactions.")]
 RepairedTopicOption = Annotated[str | None, option("repaired-topic", "", show_default="TOPIC.repaired")]
@@ -80,8 +80,8 @@ def _start(verbose: bool) -> Event:
 def run(
     context: typer.Context,
     model: ModelArgument,
-    brokers: BrokersOption,
-    topic: TopicOption,
+    brokers: _BrokersOption,
+    topic: _TopicOption,
     group: GroupOption = None,
     repair: RepairOption = RepairMode.SAFE,
     column_repair: ColumnRepairOption = None,
@@ -109,7 +109,7 @@ def run(
     registry_property: RegistryPropertyOption = None,
     avro_schema: AvroSchemaOption = None,
     kafka: KafkaOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     verbose: Annotated[bool, option("verbose", "Show librdkafka's log too.")] = False,
     config: ConfigOption = None,
 ) -> None:
@@ -119,21 +119,21 @@ def run(
     stop = _start(verbose)
     cluster, topics, group = _destination(context)
     from dqwatch.monitor.commands import run as command
-    from dqwatch.monitor.commands.loading import load_watch
+    from dqwatch.monitor.commands.loading import load_processor
     from dqwatch.monitor.kafka.job import Job
 
     settings = Settings(policy, quarantine_flagged, segment, *timing)
-    watch = load_watch(model, device, topics.source, settings, codec_of(context))
+    processor = load_processor(model, device, topics.source, settings, codec_of(context))
     exactly_once, allowed = delivery is Delivery.EXACTLY_ONCE, (*(allow_setting or ()),)
-    job = Job(cluster, topics, group, watch, exactly_once, observe_only, allowed, take_over)
+    job = Job(cluster, topics, group, processor, exactly_once, observe_only, allowed, take_over)
     command.run(job, metrics_host, metrics_port, stop)
 
 
 def doctor(
     context: typer.Context,
     model: ModelArgument,
-    brokers: BrokersOption,
-    topic: TopicOption,
+    brokers: _BrokersOption,
+    topic: _TopicOption,
     group: GroupOption = None,
     delivery: DeliveryOption = Delivery.EXACTLY_ONCE,
     repaired_topic: RepairedTopicOption = None,
@@ -146,7 +146,7 @@ def doctor(
     registry_property: RegistryPropertyOption = None,
     avro_schema: AvroSchemaOption = None,
     kafka: KafkaOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     config: ConfigOption = None,
 ) -> None:
     """Check the broker, rights, topics, registry and model for `run`, without writing. Exits with 1 on a problem."""
@@ -175,7 +175,7 @@ def serve(
     resolve_seconds: ResolveSecondsOption = Settings.resolve_seconds,
     silence_seconds: SilenceSecondsOption = Settings.silence_seconds,
     segment: SegmentOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     config: ConfigOption = None,
 ) -> None:
     """Judge and repair records that are sent over HTTP, until SIGTERM or Ctrl-C."""
@@ -186,9 +186,9 @@ def serve(
     timing = window_size, window_seconds, resolve_seconds, silence_seconds
     settings, stop = Settings(repair_policy(repair, column_repair), False, segment, *timing), _start(False)
     from dqwatch.monitor.commands import serve as command
-    from dqwatch.monitor.commands.loading import load_watch
+    from dqwatch.monitor.commands.loading import load_processor
 
-    command.serve(load_watch(model, device, stream, settings), host, port, secret, body_limit, stop)
+    command.serve(load_processor(model, device, stream, settings), host, port, secret, body_limit, stop)
 
 
 def demo(
@@ -196,7 +196,7 @@ def demo(
         bool, option("keep-going", "Stream on, with an incident now and then, until Ctrl-C.")
     ] = False,
     metrics_port: Annotated[int, option("metrics-port", "0 takes any free port.", min=0, max=65535)] = 0,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     config: ConfigOption = None,
 ) -> None:
     """Train on generated orders, then watch a stream of them that goes wrong part-way."""

@@ -10,12 +10,12 @@ import msgspec
 from dqwatch.models.atomic import replacing
 from dqwatch.models.data.repairs import RepairPolicy
 from dqwatch.models.errors import InputError
-from dqwatch.models.model import Model
-from dqwatch.monitor.commands.loading import load_model
-from dqwatch.monitor.commands.terminal import console, say, table_of
+from dqwatch.models.model import TrainedModel
+from dqwatch.monitor.commands.loading import load_for_scoring
+from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.core.verdicts import Status, judge
 from dqwatch.monitor.formats.batch import listed
-from dqwatch.monitor.incidents.events import Event, timestamp
+from dqwatch.monitor.incidents.events import AlertEvent, timestamp
 from dqwatch.monitor.offline.files.base import DataFile, TextOptions, is_compressed, require_distinct
 from dqwatch.monitor.offline.files.findings_file import findings_writer
 from dqwatch.monitor.offline.files.json_lines import json_lines_writer
@@ -26,7 +26,7 @@ _SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Outputs:
+class CheckPaths:
     findings: Path | None = None
     repaired: Path | None = None
     windows: Path | None = None
@@ -38,14 +38,14 @@ def check(
     model_path: Path,
     data_path: Path,
     options: TextOptions,
-    outputs: Outputs,
+    outputs: CheckPaths,
     window_size: int,
     repair: RepairPolicy,
     device: str,
 ) -> bool:
     """Whether the file holds an incident."""
     require_distinct([model_path, data_path], astuple(outputs))
-    model = load_model(model_path, device)
+    model = load_for_scoring(model_path, device)
     data = open_data(data_path, model.columns, options)
     if outputs.repaired and format_of(outputs.repaired) is not type(data):
         raise InputError(f"--repaired keeps the input's format, so {outputs.repaired} needs the ending of {data_path}")
@@ -54,7 +54,7 @@ def check(
     return bool(summary.incidents)
 
 
-def _check(model: Model, data: DataFile, outputs: Outputs, window_size: int, repair: RepairPolicy) -> Summary:
+def _check(model: TrainedModel, data: DataFile, outputs: CheckPaths, window_size: int, repair: RepairPolicy) -> Summary:
     with ExitStack() as stack:
         write_findings = outputs.findings and stack.enter_context(findings_writer(outputs.findings, model.id))
         report = outputs.report and stack.enter_context(replacing(outputs.report))
@@ -68,7 +68,7 @@ def _check(model: Model, data: DataFile, outputs: Outputs, window_size: int, rep
         now = timestamp(time.time())
         origin = {"topic": data.path.name, "started_at": now, "time": now}
 
-        def announce(event: Event, row: int) -> None:
+        def announce(event: AlertEvent, row: int) -> None:
             write_event(msgspec.structs.asdict(event) | origin | {"row": row})
 
         summary = Summary(model, window_size, write_window, announce)
@@ -89,7 +89,7 @@ def _check(model: Model, data: DataFile, outputs: Outputs, window_size: int, rep
     return summary
 
 
-def _show(summary: Summary, outputs: Outputs) -> None:
+def _show(summary: Summary, outputs: CheckPaths) -> None:
     repaired, statuses = "repaired" if outputs.repaired else "repairable", summary.statuses
     names = {
         Status.CLEAN: "clean",
@@ -104,7 +104,7 @@ def _show(summary: Summary, outputs: Outputs) -> None:
     commonest = summary.found.most_common(_SHOWN)
     if commonest:
         rows = ((*kind, count, summary.repaired[kind]) for kind, count in commonest)
-        console.print(table_of(("Column", "Reason", ">Findings", f">{repaired.capitalize()}"), rows))
+        console.print(terminal_table(("Column", "Reason", ">Findings", f">{repaired.capitalize()}"), rows))
         for kind in (kind for kind, _ in commonest[:5] if kind in summary.examples):
             example = next(finding for finding in summary.examples[kind].findings if finding.column == kind[0])
             say(f"  row {example.row}: {example.explanation}")

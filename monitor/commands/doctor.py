@@ -11,18 +11,18 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AclOperation
 
 from dqwatch.models.errors import InputError, LastingError, OutsideError
-from dqwatch.models.model import Model
-from dqwatch.monitor.commands.loading import load_model
+from dqwatch.models.model import TrainedModel
+from dqwatch.monitor.commands.loading import load_for_scoring
 from dqwatch.monitor.commands.terminal import say
-from dqwatch.monitor.core.router import Relay
-from dqwatch.monitor.formats.batch import CAUSES
+from dqwatch.monitor.core.router import Router
+from dqwatch.monitor.formats.batch import UNREADABLE_TEXTS
 from dqwatch.monitor.formats.codec import Codec
-from dqwatch.monitor.formats.wire_format import FramedCodec
+from dqwatch.monitor.formats.wire_format import RegistryCodec
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.kafka.client.cluster import REQUEST_SECONDS, Cluster, error_of
 from dqwatch.monitor.kafka.client.ranges import Bounds, read_range
 from dqwatch.monitor.kafka.outputs.claims import read_claims
-from dqwatch.monitor.kafka.outputs.provisioning import Outputs
+from dqwatch.monitor.kafka.outputs.provisioning import Provisioner
 from dqwatch.monitor.kafka.topics import Topics
 from dqwatch.monitor.settings import Settings
 
@@ -56,7 +56,7 @@ class Doctor:
         self._report(f"group {self.group}", self._use_group)
         if self.exactly_once:
             self._report("transactions", self._use_transactions)
-        if has_model and self._report("registry" if isinstance(self.codec, FramedCodec) else "records", self._read):
+        if has_model and self._report("registry" if isinstance(self.codec, RegistryCodec) else "records", self._read):
             self._report("model's fit", self._fit)
         return self.healthy
 
@@ -73,7 +73,7 @@ class Doctor:
         return True
 
     def _load_model(self) -> str:
-        self._model: Model = load_model(self.model_path, self.device)
+        self._model: TrainedModel = load_for_scoring(self.model_path, self.device)
         return f"{self._model.id}, with {len(self._model.columns)} columns, on {self._model.method.device}"
 
     def _reach_broker(self) -> str:
@@ -82,7 +82,7 @@ class Doctor:
         return f"{len(brokers)} broker(s) at {self.cluster.brokers}"
 
     def _describe_source(self) -> str:
-        self._outputs = Outputs(self.cluster, self.topics, not self.observe_only, self.allowed)
+        self._outputs = Provisioner(self.cluster, self.topics, not self.observe_only, self.allowed)
         return f"{self._outputs.source.partitions} partition(s), {self._outputs.source.replicas} replica(s)"
 
     def _use_group(self) -> str:
@@ -117,13 +117,15 @@ class Doctor:
         return "may be used"
 
     def _read(self) -> str:
-        bounds, frames = Bounds(latest=_SAMPLED_OFFSETS), isinstance(self.codec, FramedCodec)
-        bodies = [body for some in read_range(self.cluster, self.topics.source, bounds, frames) for body in some]
-        self._verdicts = Relay(self._model, self.topics.source, Settings(), self.codec).judge(bodies)
+        bounds, schema_ids = Bounds(latest=_SAMPLED_OFFSETS), isinstance(self.codec, RegistryCodec)
+        bodies = [body for some in read_range(self.cluster, self.topics.source, bounds, schema_ids) for body in some]
+        self._verdicts = Router(self._model, self.topics.source, Settings(), self.codec).judge(bodies)
         batch = self._verdicts.batch
         if len(batch.unreadable) > _MOST_WRONG * len(batch):
             (cause, _), *_ = Counter(batch.unreadable.values()).most_common()
-            raise LastingError(f"{len(batch.unreadable)} of the latest {len(batch)} are unreadable: {CAUSES[cause]}")
+            raise LastingError(
+                f"{len(batch.unreadable)} of the latest {len(batch)} are unreadable: {UNREADABLE_TEXTS[cause]}"
+            )
         if not len(batch):
             return "not tried, as the topic has no records"
         return f"{len(batch) - len(batch.unreadable)} of the latest {len(batch)} records can be read"

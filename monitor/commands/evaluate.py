@@ -16,8 +16,8 @@ from dqwatch.models.data.repairs import SAFE_REPAIRS
 from dqwatch.models.errors import InputError
 from dqwatch.models.evaluation import Trial, grids, misrepairs
 from dqwatch.models.repair.explanation import quoted
-from dqwatch.monitor.commands.loading import load_model
-from dqwatch.monitor.commands.terminal import console, say, table_of
+from dqwatch.monitor.commands.loading import load_for_scoring
+from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.core.verdicts import Status, judge
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.offline.files.base import DataFile, TextOptions, require_distinct
@@ -32,17 +32,23 @@ _SHOWN_EXAMPLES = 10
 
 
 @dataclass(frozen=True)
-class Outputs:
+class EvaluationPaths:
     results: Path | None = None
     harm: Path | None = None
     report: Path | None = None
 
 
 def evaluate(
-    model_path: Path, data_path: Path, options: TextOptions, outputs: Outputs, errors: int, seed: int, device: str
+    model_path: Path,
+    data_path: Path,
+    options: TextOptions,
+    outputs: EvaluationPaths,
+    errors: int,
+    seed: int,
+    device: str,
 ) -> None:
     require_distinct([model_path, data_path], astuple(outputs))
-    model = load_model(model_path, device)
+    model = load_for_scoring(model_path, device)
     with ExitStack() as stack:
         write_trial = stack.enter_context(json_lines_writer(outputs.results))
         write_harm = stack.enter_context(json_lines_writer(outputs.harm))
@@ -81,7 +87,7 @@ def _show_harm(summary: Summary, harm: Harm) -> None:
     )
     if harmed := harm.harmed():
         lines = ((own[0].column, *(one.changed for one in own)) for own in harmed)
-        console.print(table_of(("Column", *(f">{mode}" for mode in MODES)), lines))
+        console.print(terminal_table(("Column", *(f">{mode}" for mode in MODES)), lines))
     for one, change in harm.examples()[:_SHOWN_EXAMPLES]:
         before, after = ("null" if text is None else quoted(text) for text in (change.observed, change.suggested))
         say(f"  row {change.row}: {one.mode} changes {one.column} from {before} to {after} ({change.reason})")
@@ -92,7 +98,7 @@ def _show_trials(trials: list[Trial]) -> None:
     for grid in grids(trials):
         say(f"{grid.title}, in percent:", "bold")
         lines = ((name, *("" if p is None else p for p in own)) for name, own in grid.percentages.items())
-        table = table_of(("Column", *(f">{kind}" for kind in grid.kinds)), lines)
+        table = terminal_table(("Column", *(f">{kind}" for kind in grid.kinds)), lines)
         table.padding = 0
         console.print(table)
     for sentence in misrepairs(trials):

@@ -13,14 +13,14 @@ from dqwatch.models.atomic import replacing
 from dqwatch.models.data.columns import Role
 from dqwatch.models.errors import InputError
 from dqwatch.models.fit import splitting
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.models.placement import load_model
 from dqwatch.models.profiling.roles import profile_columns
-from dqwatch.monitor.commands.terminal import console, say, table_of
+from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.commands.train import show_roles, train_with_progress
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.incidents.ratio_test import RatioTest
-from dqwatch.monitor.offline.incident_free import calm_rows
+from dqwatch.monitor.offline.incident_free import incident_free_rows
 from dqwatch.monitor.offline.sampling import gather
 
 _LEAST_CALM = 0.1
@@ -37,7 +37,7 @@ def inspect(path: Path) -> None:
         say(line)
     test = RatioTest(model.usual)
     limits = ((size, test.most_flagged(size)) for size in (10, 100, 1000, 10_000))
-    console.print(table_of((">Records in a window", ">Wrong ones that are still usual"), limits))
+    console.print(terminal_table((">Records in a window", ">Wrong ones that are still usual"), limits))
 
 
 def accept(path: Path, values: Mapping[str, Sequence[str]], out: Path) -> None:
@@ -69,8 +69,8 @@ def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: 
     say(f"Wrote model {model.id} to {out}, in place of {old.id}.", "bold")
 
 
-def _without_incidents(model: Model, table: pa.Table) -> pa.Table:
-    calm, causes = calm_rows(model, table)
+def _without_incidents(model: TrainedModel, table: pa.Table) -> pa.Table:
+    calm, causes = incident_free_rows(model, table)
     if not causes:
         return table
     for cause in causes:

@@ -5,22 +5,22 @@ import gc
 from pathlib import Path
 
 from dqwatch.models import placement
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.formats.codec import Codec
 from dqwatch.monitor.formats.json.codec import JSON
-from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.runtime.reload import ModelFile
 from dqwatch.monitor.settings import Settings
 
 
-def load_model(path: Path, device: str) -> Model:
+def load_for_scoring(path: Path, device: str) -> TrainedModel:
     _spare_the_collector()
     return placement.load_model(path, device)
 
 
-def load_watch(path: Path, device: str, stream: str, settings: Settings, codec: Codec = JSON) -> Watch:
+def load_processor(path: Path, device: str, stream: str, settings: Settings, codec: Codec = JSON) -> Processor:
     _spare_the_collector()
-    return Watch(ModelFile(path, device), stream, settings, codec)
+    return Processor(ModelFile(path, device), stream, settings, codec)
 
 
 def _spare_the_collector() -> None:

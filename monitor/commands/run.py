@@ -5,7 +5,7 @@ from collections.abc import Callable
 from threading import Event
 
 from dqwatch.monitor.kafka.job import Job
-from dqwatch.monitor.kafka.supervisor import keep_watching
+from dqwatch.monitor.kafka.supervisor import supervise
 from dqwatch.monitor.runtime.http_server import Health, serving, status_routes
 
 
@@ -15,5 +15,5 @@ def _log_address(address: str) -> None:
 
 def run(job: Job, host: str, port: int, stop: Event, announce: Callable[[str], object] = _log_address) -> None:
     health = Health()
-    with serving(status_routes(job.watch.metrics, health), host, port) as address:
-        keep_watching(job, health, stop, lambda: announce(address))
+    with serving(status_routes(job.processor.metrics, health), host, port) as address:
+        supervise(job, health, stop, lambda: announce(address))

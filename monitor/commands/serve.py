@@ -4,15 +4,15 @@ import logging
 from threading import Event
 
 from dqwatch.monitor.runtime.http_server import Health, serving, status_routes
-from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.sidecar.service import Service
 
 _TICK_SECONDS = 0.1
 
 
-def serve(watch: Watch, host: str, port: int, token: str | None, body_limit: int, stop: Event) -> None:
-    service, health = Service(watch, token, body_limit), Health(ready=True)
-    with serving([*service.routes(), *status_routes(watch.metrics, health)], host, port, body_limit) as address:
+def serve(processor: Processor, host: str, port: int, token: str | None, body_limit: int, stop: Event) -> None:
+    service, health = Service(processor, token, body_limit), Health(ready=True)
+    with serving([*service.routes(), *status_routes(processor.metrics, health)], host, port, body_limit) as address:
         logging.getLogger("dqwatch").info("POST records to %s/v1/check; metrics at %s/metrics", address, address)
         while not stop.wait(_TICK_SECONDS):
             service.tick()

@@ -31,7 +31,7 @@ def say(text: str = "", style: str | None = None) -> None:
     console.print(printable(text), style=style, soft_wrap=True)
 
 
-def table_of(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
+def terminal_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
     """A heading that starts with > has its column aligned to the right."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:

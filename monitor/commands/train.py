@@ -18,15 +18,15 @@ from dqwatch.models.data.cells import is_text, share_of
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.features.given_graph import ask_for_graph, read_graph
 from dqwatch.models.fit import splitting
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.models.nn.devices import choose_device
 from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import GivenGraph, Recipe
-from dqwatch.monitor.commands.terminal import console, say, table_of
+from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.formats.batch import Batch, listed
 from dqwatch.monitor.formats.codec import Codec
 from dqwatch.monitor.formats.records import read_all_fields
-from dqwatch.monitor.formats.wire_format import FramedCodec
+from dqwatch.monitor.formats.wire_format import RegistryCodec
 from dqwatch.monitor.offline.files.base import TextOptions
 from dqwatch.monitor.offline.files.opening import open_data
 from dqwatch.monitor.offline.sampling import gather
@@ -63,8 +63,8 @@ def from_topic(
     from dqwatch.monitor.kafka.client.cluster import Cluster
     from dqwatch.monitor.kafka.client.ranges import Bounds, read_range
 
-    frames = isinstance(codec, FramedCodec)
-    for bodies in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest), frames):
+    schema_ids = isinstance(codec, RegistryCodec)
+    for bodies in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest), schema_ids):
         yield read_all_fields(bodies, codec)
 
 
@@ -106,7 +106,7 @@ def _advice_on_types(table: pa.Table) -> str:
     )
 
 
-def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Recipe, device: str) -> Model:
+def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Recipe, device: str) -> TrainedModel:
     with Progress(console=Console(stderr=True), refresh_per_second=2) as progress:
         task = progress.add_task("Training", total=1)
         return training.train(
@@ -115,7 +115,7 @@ def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Reci
 
 
 def show_roles(columns: Sequence[Column]) -> None:
-    console.print(table_of(("Column", "Role", "Null", "Checked for"), map(_role_row, columns)))
+    console.print(terminal_table(("Column", "Role", "Null", "Checked for"), map(_role_row, columns)))
 
 
 def _role_row(column: Column) -> tuple[str, str, str, str]:

@@ -10,11 +10,11 @@ import msgspec
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.data.findings import Finding
 from dqwatch.models.errors import InputError
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.isolation import Isolator, is_a_records_doing
 from dqwatch.monitor.core.verdicts import Status, Verdicts, judge
-from dqwatch.monitor.core.windows import Source
-from dqwatch.monitor.formats.batch import Cause
+from dqwatch.monitor.core.windows import RecordAddress
+from dqwatch.monitor.formats.batch import UnreadableReason
 from dqwatch.monitor.formats.codec import Codec, Editable
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import RecordReader
@@ -28,7 +28,7 @@ class Arrivals:
     """A batch of messages. What only a few of them need is asked for by their place."""
 
     values: Sequence[bytes | None]
-    source: Callable[[int], Source] = lambda at: Source(0, at)
+    source: Callable[[int], RecordAddress] = lambda at: RecordAddress(0, at)
     room: Callable[[int], int] = lambda at: sys.maxsize  # the bytes that its value and added headers may take
     produced_at: Callable[[int], float] = lambda at: 0.0
     bad_headers: Collection[int] = ()
@@ -48,23 +48,23 @@ class _Described(msgspec.Struct, gc=False):
 
 
 @dataclass(slots=True)
-class Rewrite:
+class Outcome:
     value: bytes
     headers: Headers  # to add to the message's own
     quarantined: bool
 
 
 @dataclass
-class Relayed:
+class Routed:
     verdicts: Verdicts
     judged: Sequence[int]  # the messages that the verdicts are about: all but tombstones and deletes
-    rewrites: dict[int, Rewrite] = field(default_factory=dict)  # all other messages go on as they came
+    outcomes: dict[int, Outcome] = field(default_factory=dict)  # all other messages go on as they came
 
 
-class Relay:
+class Router:
     def __init__(
         self,
-        model: Model,
+        model: TrainedModel,
         topic: str,
         settings: Settings,
         codec: Codec = JSON,
@@ -80,42 +80,44 @@ class Relay:
         self._reader = RecordReader([*(segment | self._columns).values()], codec)
         self._isolator = Isolator(lambda bodies: self._attempt(Arrivals(bodies), {}))
 
-    def judge(self, values: Sequence[bytes | None], refused: Mapping[int, Cause] | None = None) -> Verdicts:
+    def judge(self, values: Sequence[bytes | None], refused: Mapping[int, UnreadableReason] | None = None) -> Verdicts:
         """The messages that are `refused` are unreadable for that cause."""
         with self._timing("decode"):
             batch = self._reader.read(values, refused)
         with self._timing("score"):
             return judge(self.model, batch, self.repair)
 
-    def relay(self, arrivals: Arrivals) -> Relayed:
+    def route(self, arrivals: Arrivals) -> Routed:
         """Whatever one record raises, it alone is set aside."""
         try:
-            relayed = self._attempt(arrivals, {})
+            routed = self._attempt(arrivals, {})
         except Exception as error:
             if not is_a_records_doing(error):
                 raise
             places = [at for at in range(len(arrivals.values)) if at not in arrivals.bad_headers]
-            relayed = self._attempt(arrivals, self._isolator.culprits(arrivals.values, places, error))
-        if positions := relayed.verdicts.batch.positions():
-            self._isolator.note_success(arrivals.values[relayed.judged[positions[-1]]])
-        return relayed
+            routed = self._attempt(arrivals, self._isolator.culprits(arrivals.values, places, error))
+        if positions := routed.verdicts.batch.positions():
+            self._isolator.note_success(arrivals.values[routed.judged[positions[-1]]])
+        return routed
 
-    def _attempt(self, arrivals: Arrivals, failures: Mapping[int, str]) -> Relayed:
-        refused = dict.fromkeys(arrivals.bad_headers, Cause.BAD_HEADER) | dict.fromkeys(failures, Cause.FAILED)
+    def _attempt(self, arrivals: Arrivals, failures: Mapping[int, str]) -> Routed:
+        refused = dict.fromkeys(arrivals.bad_headers, UnreadableReason.BAD_HEADER) | dict.fromkeys(
+            failures, UnreadableReason.FAILED
+        )
         verdicts = self.judge(arrivals.values, refused)
         with self._timing("encode"):
             return self._rewritten(verdicts, arrivals, failures)
 
-    def _rewritten(self, verdicts: Verdicts, arrivals: Arrivals, failures: Mapping[int, str]) -> Relayed:
-        relayed, named = Relayed(verdicts, verdicts.batch.places()), ("dq-model", self.model.id.encode())
+    def _rewritten(self, verdicts: Verdicts, arrivals: Arrivals, failures: Mapping[int, str]) -> Routed:
+        routed, named = Routed(verdicts, verdicts.batch.places()), ("dq-model", self.model.id.encode())
         budget = arrivals.budget
         for position in verdicts.errors():
-            at, findings = relayed.judged[position], verdicts.findings.get(position, [])
+            at, findings = routed.judged[position], verdicts.findings.get(position, [])
             body = arrivals.values[at] or b""
             if cause := verdicts.batch.unreadable.get(position):
                 headers = [("dq-status", Status.UNREADABLE.encode()), ("dq-reason", cause.encode())]
                 headers += [("dq-error", failures[at].encode())] if at in failures else []
-                rewrite = Rewrite(body, headers, quarantined=True)
+                rewrite = Outcome(body, headers, quarantined=True)
             else:
                 rewrite = self._with_findings(body, self._reader.open(body, verdicts.batch, position), findings)
             rewrite.headers.append(named)
@@ -129,16 +131,16 @@ class Relay:
                 rewrite = self._barely_marked(body, cause, room)
             else:
                 budget -= size
-            relayed.rewrites[at] = rewrite
-        return relayed
+            routed.outcomes[at] = rewrite
+        return routed
 
-    def _barely_marked(self, body: bytes, cause: Cause | None, room: int) -> Rewrite:
+    def _barely_marked(self, body: bytes, cause: UnreadableReason | None, room: int) -> Outcome:
         """A wrong record must never look clean. With no room for even its status, the quarantine topic marks it."""
         headers = [("dq-status", (Status.UNREADABLE if cause else Status.FLAGGED).encode())]
         fits = len(body) + _size(headers) <= room
-        return Rewrite(body, headers if fits else [], bool(cause) or self.quarantine_flagged or not fits)
+        return Outcome(body, headers if fits else [], bool(cause) or self.quarantine_flagged or not fits)
 
-    def _with_findings(self, body: bytes, record: Editable, findings: list[Finding]) -> Rewrite:
+    def _with_findings(self, body: bytes, record: Editable, findings: list[Finding]) -> Outcome:
         value = record.repaired(findings, self._columns)
         quarantined = self.quarantine_flagged and not all(finding.applied for finding in findings)
         if quarantined:
@@ -159,7 +161,7 @@ class Relay:
         ]
         status = Status.REPAIRED if any(finding.applied for finding in findings) else Status.FLAGGED
         headers = [("dq-status", status.encode()), ("dq-findings", msgspec.json.encode(described))]
-        return Rewrite(value if status is Status.REPAIRED else body, headers, quarantined)
+        return Outcome(value if status is Status.REPAIRED else body, headers, quarantined)
 
 
 def _size(headers: Headers) -> int:

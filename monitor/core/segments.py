@@ -14,7 +14,7 @@ _MOST_CANDIDATES = 5000
 _LONGEST = 100
 
 
-class Segments:
+class Segmenter:
     def __init__(self, field: str) -> None:
         self.field = field
         self._named: set[str] = set()

@@ -7,7 +7,7 @@ import numpy as np
 
 from dqwatch.models.data.findings import Finding
 from dqwatch.models.data.repairs import RepairPolicy
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.formats.batch import Batch
 
 
@@ -41,7 +41,7 @@ class Verdicts:
         return {Status.CLEAN: len(self.batch) - len(statuses), **counts, Status.TOMBSTONE: len(self.batch.passed)}
 
 
-def judge(model: Model, batch: Batch, repair: RepairPolicy) -> Verdicts:
+def judge(model: TrainedModel, batch: Batch, repair: RepairPolicy) -> Verdicts:
     hidden = {name: mask for name, mask in batch.hidden.items() if name in model.names}
     report, positions = model.check(batch.table, repair, hidden), batch.positions()
     verdicts = Verdicts(batch, report.buckets)

@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.models.profiling.histograms import BUCKETS, UNCOUNTED
 from dqwatch.monitor.core.verdicts import Verdicts
 from dqwatch.monitor.formats.batch import OTHER_SCHEMA
@@ -21,19 +21,19 @@ _MOST_CHANGES = 200
 Cells = tuple[tuple[str, str], ...]  # columns, each with its reason
 
 
-class Source(msgspec.Struct, frozen=True):
+class RecordAddress(msgspec.Struct, frozen=True):
     """Where a record came from. In a file, the offset is the row."""
 
     partition: int
     offset: int
 
 
-class Pattern(msgspec.Struct, omit_defaults=True):
+class ErrorPattern(msgspec.Struct, omit_defaults=True):
     """Records that are wrong in the same way."""
 
     cells: Cells
     count: int
-    example: Source
+    example: RecordAddress
     # The first and last of them, counting the window's records from 1
     first: int = 0
     last: int = 0
@@ -45,9 +45,10 @@ class Window(msgspec.Struct):
 
     rows: int
     closed_at: float
-    patterns: list[Pattern] = []
-    changes: list[Pattern] = []  # signs of a new schema, in records that may well be right
-    spreads: dict[str, list[int]] = {}  # the clean records in each of a column's buckets
+    patterns: list[ErrorPattern] = []
+    changes: list[ErrorPattern] = []  # signs of a new schema, in records that may well be right
+    # The clean records in each of a column's buckets
+    histograms: dict[str, list[int]] = msgspec.field(default_factory=dict, name="spreads")
     segments: dict[str, int] = {}
     model: str = ""
     # When its first and last records were produced, where that is known
@@ -70,23 +71,23 @@ class Window(msgspec.Struct):
         return dict(counts.most_common())
 
 
-class Windows:
-    def __init__(self, model: Model, size: int, seconds: float = float("inf")) -> None:
+class Windower:
+    def __init__(self, model: TrainedModel, size: int, seconds: float = float("inf")) -> None:
         self.names, self.model, self.size, self.seconds = model.names, model.id, size, seconds
         self._first_bucket = np.arange(len(self.names))[:, None] * (UNCOUNTED + 1)
         self._reset()
 
     def _reset(self) -> None:
         self._rows, self._opened_at, self._first_time, self._last_time = 0, 0.0, 0.0, 0.0
-        self._patterns: dict[Cells, Pattern] = {}
-        self._changes: dict[Cells, Pattern] = {}
-        self._spreads = np.zeros(len(self.names) * (UNCOUNTED + 1), np.int64)
+        self._patterns: dict[Cells, ErrorPattern] = {}
+        self._changes: dict[Cells, ErrorPattern] = {}
+        self._histograms = np.zeros(len(self.names) * (UNCOUNTED + 1), np.int64)
         self._segments: Counter[str] = Counter()
 
     def add(
         self,
         verdicts: Verdicts,
-        source: Callable[[int], Source],
+        source: Callable[[int], RecordAddress],
         now: float,
         segments: Sequence[str] | None = None,
         produced_at: Callable[[int], float] = lambda position: 0.0,
@@ -115,7 +116,7 @@ class Windows:
                 if here and (cells in self._changes or len(self._changes) < _MOST_CHANGES):
                     _count(self._changes, cells, len(here), partial(source, here[0]))
             buckets = verdicts.buckets[:, start:end].compress(clean[start:end], axis=1) + self._first_bucket
-            self._spreads += np.bincount(buckets.ravel(), minlength=len(self._spreads))
+            self._histograms += np.bincount(buckets.ravel(), minlength=len(self._histograms))
             closed += self.close(now) if self._rows == self.size else []
             start = end
         return closed
@@ -126,10 +127,10 @@ class Windows:
     def close(self, now: float) -> list[Window]:
         if not self._rows:
             return []
-        spreads = dict(zip(self.names, self._spreads.reshape(len(self.names), -1)[:, :BUCKETS].tolist()))
+        histograms = dict(zip(self.names, self._histograms.reshape(len(self.names), -1)[:, :BUCKETS].tolist()))
         times = self._first_time, self._last_time
         patterns, changes = [*self._patterns.values()], [*self._changes.values()]
-        window = Window(self._rows, now, patterns, changes, spreads, dict(self._segments), self.model, *times)
+        window = Window(self._rows, now, patterns, changes, histograms, dict(self._segments), self.model, *times)
         self._reset()
         return [window]
 
@@ -138,9 +139,11 @@ def _between(positions: list[int], start: int, end: int) -> list[int]:
     return positions[bisect_left(positions, start) : bisect_left(positions, end)]
 
 
-def _count(patterns: dict[Cells, Pattern], cells: Cells, count: int, example: Callable[[], Source]) -> Pattern:
+def _count(
+    patterns: dict[Cells, ErrorPattern], cells: Cells, count: int, example: Callable[[], RecordAddress]
+) -> ErrorPattern:
     if cells not in patterns:
-        patterns[cells] = Pattern(cells, 0, example())
+        patterns[cells] = ErrorPattern(cells, 0, example())
     patterns[cells].count += count
     return patterns[cells]
 

@@ -6,7 +6,7 @@ from itertools import count
 from random import Random
 from typing import Any
 
-Order = dict[str, Any]
+ShopOrder = dict[str, Any]
 
 _PRICES = {"notebook": 6.5, "headphones": 79.0, "backpack": 48.0, "kettle": 34.9, "candle": 12.0, "monitor": 219.0}
 _COUNTRIES = {"Berlin": "DE", "Hamburg": "DE", "Lisbon": "PT", "Porto": "PT", "Madrid": "ES", "Vienna": "AT"}
@@ -14,7 +14,7 @@ _DELIVERY = {"standard": (3.9, 40), "express": (9.9, 8), "pickup": (0.0, 3)}  # 
 _START = datetime(2025, 3, 1, tzinfo=UTC)
 
 
-def orders(seed: int, first: int = 0) -> Iterator[Order]:
+def orders(seed: int, first: int = 0) -> Iterator[ShopOrder]:
     """Clean orders without end, about one every ten minutes from order number `first`."""
     random = Random(seed)
     for number in count(first):
@@ -43,10 +43,10 @@ def orders(seed: int, first: int = 0) -> Iterator[Order]:
         }
 
 
-def in_cents(order: Order) -> Order:
+def in_cents(order: ShopOrder) -> ShopOrder:
     return order | {"total": round(order["total"] * 100)}
 
 
-def mistyped(order: Order) -> Order:
+def mistyped(order: ShopOrder) -> ShopOrder:
     product = order["product"]
     return order | {"product": product[:3] + product[2:]}

@@ -12,20 +12,20 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from rich.live import Live
 
 from dqwatch.models.errors import OutsideError
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import Recipe
 from dqwatch.monitor.commands.run import run
 from dqwatch.monitor.commands.terminal import console, say, stop_on_signals
 from dqwatch.monitor.commands.train import train_with_progress
-from dqwatch.monitor.demo.orders import Order, in_cents, mistyped, orders
+from dqwatch.monitor.demo.orders import ShopOrder, in_cents, mistyped, orders
 from dqwatch.monitor.demo.view import View
 from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.kafka.client.cluster import Cluster
 from dqwatch.monitor.kafka.client.embedded import embedded_broker
 from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.topics import Topics
-from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.settings import Settings
 
 _TOPICS = Topics.named_after("orders")
@@ -48,11 +48,11 @@ def demo(keep_going: bool, metrics_port: int, device: str) -> None:
     say("On your own records: dqwatch train DATA --out MODEL, then dqwatch run MODEL --brokers B --topic T")
 
 
-def _watch(model: Model, keep_going: bool, metrics_port: int) -> None:
+def _watch(model: TrainedModel, keep_going: bool, metrics_port: int) -> None:
     stop = stop_on_signals()
     with embedded_broker(_TOPICS.source) as brokers, ThreadPoolExecutor(1) as pool:
-        watch = Watch(model, _TOPICS.source, Settings(segment="customer.country", window_size=500))
-        job = Job(Cluster(brokers, {}), _TOPICS, "dqwatch.orders", watch)
+        processor = Processor(model, _TOPICS.source, Settings(segment="customer.country", window_size=500))
+        job = Job(Cluster(brokers, {}), _TOPICS, "dqwatch.orders", processor)
         address: Future[str] = Future()
         monitor = pool.submit(run, job, "127.0.0.1", metrics_port, stop, address.set_result)
         try:
@@ -65,7 +65,7 @@ def _watch(model: Model, keep_going: bool, metrics_port: int) -> None:
         monitor.result()
 
 
-def _live_orders() -> Iterator[Order]:
+def _live_orders() -> Iterator[ShopOrder]:
     random = Random(1)
     for number, order in enumerate(orders(1, _TRAINING_ORDERS)):
         if number % _CYCLE in _INCIDENT and order["customer"]["country"] == "DE":

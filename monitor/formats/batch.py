@@ -30,7 +30,7 @@ _ARROW_TYPES: list[tuple[set[type], pa.DataType]] = [
 ]
 
 
-class Cause(StrEnum):
+class UnreadableReason(StrEnum):
     """Why a record cannot be read."""
 
     EMPTY = "empty"
@@ -50,34 +50,36 @@ class Cause(StrEnum):
     INVALID_PROTOBUF = "invalid_protobuf"
 
 
-CAUSES = {
-    Cause.EMPTY: "the body is empty",
-    Cause.NOT_UTF8: "the bytes are not UTF-8",
-    Cause.INVALID_JSON: "the body is not one complete JSON value",
-    Cause.NOT_AN_OBJECT: "the JSON is not an object",
-    Cause.TOO_DEEP: f"objects and arrays nest more than {MAX_DEPTH} deep",
-    Cause.TOO_LARGE: f"the record is over {MAX_RECORD_BYTES // 2**20} MiB",
-    Cause.TOO_WIDE: f"the record has over {MAX_FIELDS:,} fields, or a path of over {MAX_PATH_LENGTH} characters",
-    Cause.FAILED: "dqwatch failed on the record",
-    Cause.FIELD_COUNT: "the row has more or fewer fields than the header",
-    Cause.BAD_HEADER: "the name of a header is not UTF-8",
-    Cause.NO_REGISTRY: "the record seems to name a schema id, and no --registry is given",
-    Cause.UNKNOWN_SCHEMA: "the registry has no schema of the record's id",
-    Cause.UNUSABLE_SCHEMA: "the record's schema cannot be used",
-    Cause.INVALID_AVRO: "the body is not one Avro record of its schema",
-    Cause.INVALID_PROTOBUF: "the body is not a Protobuf message of its schema",
+UNREADABLE_TEXTS = {
+    UnreadableReason.EMPTY: "the body is empty",
+    UnreadableReason.NOT_UTF8: "the bytes are not UTF-8",
+    UnreadableReason.INVALID_JSON: "the body is not one complete JSON value",
+    UnreadableReason.NOT_AN_OBJECT: "the JSON is not an object",
+    UnreadableReason.TOO_DEEP: f"objects and arrays nest more than {MAX_DEPTH} deep",
+    UnreadableReason.TOO_LARGE: f"the record is over {MAX_RECORD_BYTES // 2**20} MiB",
+    UnreadableReason.TOO_WIDE: (
+        f"the record has over {MAX_FIELDS:,} fields, or a path of over {MAX_PATH_LENGTH} characters"
+    ),
+    UnreadableReason.FAILED: "dqwatch failed on the record",
+    UnreadableReason.FIELD_COUNT: "the row has more or fewer fields than the header",
+    UnreadableReason.BAD_HEADER: "the name of a header is not UTF-8",
+    UnreadableReason.NO_REGISTRY: "the record seems to name a schema id, and no --registry is given",
+    UnreadableReason.UNKNOWN_SCHEMA: "the registry has no schema of the record's id",
+    UnreadableReason.UNUSABLE_SCHEMA: "the record's schema cannot be used",
+    UnreadableReason.INVALID_AVRO: "the body is not one Avro record of its schema",
+    UnreadableReason.INVALID_PROTOBUF: "the body is not a Protobuf message of its schema",
 }
 
 
 class Unreadable(Exception):
-    def __init__(self, cause: Cause) -> None:
+    def __init__(self, cause: UnreadableReason) -> None:
         self.cause = cause
 
 
 @dataclass
 class Batch:
     table: pa.Table  # a row for each readable record
-    unreadable: dict[int, Cause] = field(default_factory=dict)  # by position among all the records
+    unreadable: dict[int, UnreadableReason] = field(default_factory=dict)  # by position among all the records
     foreign: set[int] = field(default_factory=set)  # records that lack most of the model's fields
     # ("new_field" or "quoted_number", field name) -> the positions of the records that show it
     changes: dict[tuple[str, str], list[int]] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from dqwatch.monitor.formats.batch import to_array
 from dqwatch.monitor.formats.tables import Edits
 
 
-def table_of(frame: pd.DataFrame) -> pa.Table:
+def arrow_table_of(frame: pd.DataFrame) -> pa.Table:
     """The index is no field of the records."""
     return pa.Table.from_arrays([_array(series) for _, series in frame.items()], [*map(str, frame.columns)])
 
@@ -25,7 +25,7 @@ def _array(series: "pd.Series[Any]") -> pa.Array:
         return to_array(values, set(map(type, values)))
 
 
-def edited_frame(
+def edited_dataframe(
     frame: pd.DataFrame, edits: Edits, findings: Sequence[Finding], columns: Mapping[str, Column]
 ) -> pd.DataFrame:
     """A copy, in which every column keeps its type."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_FIELDS, MAX_PATH_LENGTH, Cause, Unreadable
+from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_FIELDS, MAX_PATH_LENGTH, Unreadable, UnreadableReason
 
 _LONGEST_TOLD = 64
 # Addresses, hosts, dates and ids are the usual keys of an object that is keyed by data.
@@ -38,7 +38,7 @@ def flatten(record: dict[str, Any], known: Paths | None = None) -> dict[str, Any
         for key, value in values.items():
             path = prefix + key
             if not known and (len(path) > MAX_PATH_LENGTH or len(flat) >= MAX_FIELDS):
-                raise Unreadable(Cause.TOO_WIDE)
+                raise Unreadable(UnreadableReason.TOO_WIDE)
             if isinstance(value, dict) and (not known or path in known.parents):
                 enter(value, path + ".")
             else:
@@ -60,4 +60,4 @@ def require_shallow(record: dict[str, Any]) -> None:
         values = (value for one in level for value in (one.values() if isinstance(one, dict) else one))
         if not (level := [value for value in values if isinstance(value, dict | list)]):
             return
-    raise Unreadable(Cause.TOO_DEEP)
+    raise Unreadable(UnreadableReason.TOO_DEEP)

@@ -15,8 +15,8 @@ from dqwatch.models.profiling.roles import MAX_COLUMNS
 from dqwatch.monitor.formats.batch import (
     MAX_RECORD_BYTES,
     Batch,
-    Cause,
     Unreadable,
+    UnreadableReason,
     required_names,
     to_array,
 )
@@ -24,7 +24,7 @@ from dqwatch.monitor.formats.codec import Codec, Editable
 from dqwatch.monitor.formats.envelopes.editing import open_record
 from dqwatch.monitor.formats.envelopes.unwrapping import unwrap, withheld
 from dqwatch.monitor.formats.json.codec import JSON
-from dqwatch.monitor.formats.json.fast_path import JsonShortcut
+from dqwatch.monitor.formats.json.fast_path import JsonFastPath
 from dqwatch.monitor.formats.paths import Paths, flatten
 
 _MAX_NEW_FIELDS = 200  # tracked in one batch
@@ -33,7 +33,7 @@ _NO_PATHS = Paths(())
 
 def _decoded(codec: Codec, body: bytes) -> dict[str, Any]:
     if len(body) > MAX_RECORD_BYTES:
-        raise Unreadable(Cause.TOO_LARGE)
+        raise Unreadable(UnreadableReason.TOO_LARGE)
     return codec.decode(body)
 
 
@@ -46,9 +46,9 @@ class RecordReader:
         self._known, self._required = set(self.names), required_names(columns)
         self._paths = Paths(self.names)
         self._pick = itemgetter(*self.names) if len(columns) > 1 else lambda record: (record[self.names[0]],)
-        self._shortcut = JsonShortcut.of(columns) if codec is JSON else None
+        self._fast_path = JsonFastPath.of(columns) if codec is JSON else None
 
-    def read(self, bodies: Sequence[bytes | None], refused: Mapping[int, Cause] | None = None) -> Batch:
+    def read(self, bodies: Sequence[bytes | None], refused: Mapping[int, UnreadableReason] | None = None) -> Batch:
         """The bodies that are `refused` are not looked at, and are unreadable for that cause."""
         batch = None if refused else self._at_once(bodies)
         if batch is None:
@@ -73,11 +73,11 @@ class RecordReader:
         passed = {at for at, body in enumerate(bodies) if body is None} if len(present) < len(bodies) else set()
         return Batch(table.select(self.names), passed=passed)
 
-    def _one_by_one(self, bodies: Sequence[bytes | None], refused: Mapping[int, Cause]) -> Batch:
+    def _one_by_one(self, bodies: Sequence[bytes | None], refused: Mapping[int, UnreadableReason]) -> Batch:
         batch = Batch(pa.table({}))
         cells: list[Any] = []  # row after row
         known, pick, codec = self._known, self._pick, self.codec
-        for at, body in self._shortcut.read(bodies, cells) if self._shortcut and not refused else enumerate(bodies):
+        for at, body in self._fast_path.read(bodies, cells) if self._fast_path and not refused else enumerate(bodies):
             try:
                 if at in refused:
                     raise Unreadable(refused[at])

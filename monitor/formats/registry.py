@@ -14,12 +14,12 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from dqwatch.models.errors import InputError, LastingError, OutsideError
-from dqwatch.monitor.formats.batch import MAX_DEPTH, Cause, Unreadable
+from dqwatch.monitor.formats.batch import MAX_DEPTH, Unreadable, UnreadableReason
 from dqwatch.monitor.formats.codec import Codec
 from dqwatch.monitor.formats.envelopes.json_schema import JsonSchemaCodec
 from dqwatch.monitor.formats.wire_format import SchemaId
 
-Answer = dict[str, Any]  # a schema as the registry gives it
+_RegisteredSchema = dict[str, Any]  # a schema as the registry gives it
 _NOT_THERE = (40401, 40402, 40403)  # the subject, the version or the schema
 _CONTEXT = re.compile(r":\.[^:]*:")
 _FAILURE_SECONDS = 30  # a schema that is missing may yet be registered or imported
@@ -37,7 +37,7 @@ class Registry:
         self._subjects = [given] if given else [f"{topic}-value", None] if topic else [None]
         self._address, self._has_answered = re.sub(r"//[^/]*@", "//", url), False
         self._codecs: dict[SchemaId, Codec] = {}
-        self._failures: dict[SchemaId, tuple[Cause, float]] = {}
+        self._failures: dict[SchemaId, tuple[UnreadableReason, float]] = {}
         if not url.startswith(("http://", "https://")):
             raise InputError("--registry takes a URL that starts with http:// or https://")
         # The client insists on naming a cluster, which only Confluent Cloud looks at.
@@ -55,7 +55,7 @@ class Registry:
         """Raises `Unreadable` only where the registry has answered, so that an outage quarantines nothing."""
         if codec := self._codecs.get(schema_id):
             return codec
-        cause, until = self._failures.get(schema_id, (Cause.UNKNOWN_SCHEMA, 0.0))
+        cause, until = self._failures.get(schema_id, (UnreadableReason.UNKNOWN_SCHEMA, 0.0))
         if time.monotonic() < until:
             raise Unreadable(cause)
         if len(self._codecs) + len(self._failures) > _MOST_KEPT:
@@ -67,9 +67,9 @@ class Registry:
             raise
         return codec
 
-    def _fetch(self, schema_id: SchemaId) -> tuple[Answer, dict[str, str]]:
+    def _fetch(self, schema_id: SchemaId) -> tuple[_RegisteredSchema, dict[str, str]]:
         if isinstance(schema_id, int) and schema_id >= 2**31:
-            raise Unreadable(Cause.UNKNOWN_SCHEMA)
+            raise Unreadable(UnreadableReason.UNKNOWN_SCHEMA)
         try:
             schema, references = self._by_id(schema_id), dict[str, str]()
             if schema.get("schemaType") != "JSON":
@@ -77,7 +77,7 @@ class Registry:
         except SchemaRegistryError as error:
             # A registry from before GUIDs has no such route.
             if error.error_code in _NOT_THERE or (isinstance(schema_id, UUID) and error.http_status_code == 404):
-                raise Unreadable(Cause.UNKNOWN_SCHEMA) from error
+                raise Unreadable(UnreadableReason.UNKNOWN_SCHEMA) from error
             wrong_settings = error.http_status_code in (401, 403) and not self._has_answered
             raise (LastingError if wrong_settings else OutsideError)(
                 f"the schema registry at {self._address} answers HTTP {error.http_status_code} for schema {schema_id}"
@@ -90,7 +90,7 @@ class Registry:
         self._has_answered = True
         return schema, references
 
-    def _by_id(self, schema_id: SchemaId) -> Answer:
+    def _by_id(self, schema_id: SchemaId) -> _RegisteredSchema:
         if isinstance(schema_id, UUID):
             return self._schema(f"schemas/guids/{schema_id}", {})
         *first, last = ({"subject": subject} if subject else {} for subject in self._subjects)
@@ -102,18 +102,18 @@ class Registry:
                     raise
         return last | self._schema(f"schemas/ids/{schema_id}", last)
 
-    def _schema(self, path: str, query: dict[str, str]) -> Answer:
+    def _schema(self, path: str, query: dict[str, str]) -> _RegisteredSchema:
         """Only Protobuf is asked for as a descriptor. Where a registry cannot give that, its source text serves."""
-        answer: Answer = self._get(path, query)
+        answer: _RegisteredSchema = self._get(path, query)
         if answer.get("schemaType") == "PROTOBUF":
             with suppress(SchemaRegistryError):
                 answer["schema"] = self._get(path, query | {"format": "serialized"})["schema"]
         return answer
 
-    def _follow(self, schema: Answer, found: dict[str, str], depth: int) -> None:
+    def _follow(self, schema: _RegisteredSchema, found: dict[str, str], depth: int) -> None:
         """Each reference comes after those that it needs, and is in its parent's context unless it names its own."""
         if depth > MAX_DEPTH:
-            raise Unreadable(Cause.UNUSABLE_SCHEMA)
+            raise Unreadable(UnreadableReason.UNUSABLE_SCHEMA)
         context = _CONTEXT.match(schema.get("subject") or "")
         for reference in schema.get("references") or ():
             name, subject = reference["name"], reference["subject"]
@@ -125,7 +125,7 @@ class Registry:
                 found[name] = needed["schema"]
 
 
-def _compile(schema_id: SchemaId, schema: Answer, references: dict[str, str]) -> Codec:
+def _compile(schema_id: SchemaId, schema: _RegisteredSchema, references: dict[str, str]) -> Codec:
     try:
         if schema.get("schemaType") == "JSON":
             return JsonSchemaCodec(json.loads(schema["schema"]))
@@ -142,4 +142,4 @@ def _compile(schema_id: SchemaId, schema: Answer, references: dict[str, str]) ->
         return AvroCodec(json.loads(schema["schema"]), [*map(json.loads, references.values())])
     except Exception as error:  # no schema may stop the monitor
         _log.warning("schema %s cannot be used, so its records are unreadable: %.200s", schema_id, error)
-        raise Unreadable(Cause.UNUSABLE_SCHEMA) from error
+        raise Unreadable(UnreadableReason.UNUSABLE_SCHEMA) from error

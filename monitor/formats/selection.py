@@ -7,7 +7,7 @@ from pathlib import Path
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.formats.codec import Codec
 from dqwatch.monitor.formats.json.codec import JSON
-from dqwatch.monitor.formats.wire_format import FramedCodec
+from dqwatch.monitor.formats.wire_format import RegistryCodec
 
 
 def choose_codec(
@@ -18,7 +18,7 @@ def choose_codec(
     if registry:
         from dqwatch.monitor.formats.registry import Registry
 
-        return FramedCodec(Registry(registry, registry_properties, topic).codec)
+        return RegistryCodec(Registry(registry, registry_properties, topic).codec)
     if avro_schema:
         from dqwatch.monitor.formats.avro.codec import AvroCodec
 

@@ -13,25 +13,25 @@ from dqwatch.monitor.formats.codec import Codec, Editable, Root
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.paths import Paths
 
-_FRAME_LENGTHS = {b"\0": 5, b"\1": 17}  # by the first byte
-_FRAME_HEADER = "__value_schema_id"
+_PREFIX_LENGTHS = {b"\0": 5, b"\1": 17}  # by the first byte
+_PREFIX_HEADER = "__value_schema_id"
 
 SchemaId = int | UUID
 
 
-def frame_in(headers: Sequence[tuple[str, Any]] | None) -> bytes:
+def schema_prefix_in(headers: Sequence[tuple[str, Any]] | None) -> bytes:
     """The frame that a producer has put in a header, and not before the value. The last one counts."""
-    return next((value or b"" for name, value in reversed(headers or ()) if name == _FRAME_HEADER), b"")
+    return next((value or b"" for name, value in reversed(headers or ()) if name == _PREFIX_HEADER), b"")
 
 
-class FramedCodec:
+class RegistryCodec:
     """A record without the frame is read as JSON, so that a topic may be on its way from one to the other."""
 
     def __init__(self, codec_of: Callable[[SchemaId], Codec]) -> None:
         self._codec_of = codec_of
 
     def _split(self, body: bytes) -> tuple[Codec, int]:
-        length = _FRAME_LENGTHS.get(body[:1], 0)
+        length = _PREFIX_LENGTHS.get(body[:1], 0)
         if not length or len(body) < length:
             return JSON, 0
         return self._codec_of(UUID(bytes=body[1:length]) if body[0] else int.from_bytes(body[:length])), length
@@ -41,7 +41,7 @@ class FramedCodec:
         return codec.decode(body[start:])
 
     def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
-        length = _FRAME_LENGTHS.get(bodies[0][:1], 1)
+        length = _PREFIX_LENGTHS.get(bodies[0][:1], 1)
         if len({body[:length] for body in bodies}) > 1:
             return None
         codec, start = self._split(bodies[0])
@@ -49,16 +49,16 @@ class FramedCodec:
 
     def open(self, body: bytes, root: Root, paths: Paths) -> Editable:
         codec, start = self._split(body)
-        return _Framed(body[:start], codec.open(body[start:], root, paths))
+        return _Prefixed(body[:start], codec.open(body[start:], root, paths))
 
 
 @dataclass
-class _Framed:
-    frame: bytes
+class _Prefixed:
+    prefix: bytes
     record: Editable
 
     def observed(self, path: str) -> object:
         return self.record.observed(path)
 
     def repaired(self, findings: Sequence[Finding], columns: Mapping[str, Column]) -> bytes:
-        return self.frame + self.record.repaired(findings, columns)
+        return self.prefix + self.record.repaired(findings, columns)

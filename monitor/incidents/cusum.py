@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.profiling.histograms import STRETCH
 from dqwatch.monitor.core.segments import NONE, OTHER
-from dqwatch.monitor.core.windows import WHOLE_RECORD, Pattern, Window
-from dqwatch.monitor.formats.batch import CAUSES, OTHER_SCHEMA
-from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Incident, Kind
+from dqwatch.monitor.core.windows import WHOLE_RECORD, ErrorPattern, Window
+from dqwatch.monitor.formats.batch import OTHER_SCHEMA, UNREADABLE_TEXTS
+from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Incident, IncidentType
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 
 _LATE_SECONDS = 300.0
@@ -28,12 +28,12 @@ _NAMED_SHARE = 0.25  # of the worst column's count
 _MOST_PATTERNS = 400
 _CONCENTRATED, _TIMES_ELSEWHERE = 0.7, 3.0
 _RECORD_CAUSES: dict[str, str] = {
-    **{cause.value: text for cause, text in CAUSES.items()},
+    **{cause.value: text for cause, text in UNREADABLE_TEXTS.items()},
     OTHER_SCHEMA: "most of the model's fields are absent",
 }
 
 
-class Suspicion(msgspec.Struct):
+class Cusum(msgspec.Struct):
     """The evidence for a new incident, since it last fell to nothing."""
 
     banked: float = 0.0  # from whole stretches
@@ -41,7 +41,7 @@ class Suspicion(msgspec.Struct):
     stretch_flagged: float = 0.0
     stretch_evident: float = 0.0
     rows: int = 0
-    patterns: list[Pattern] = []
+    patterns: list[ErrorPattern] = []
     segments: dict[str, int] = {}  # how the `rows` divide
 
 
@@ -49,16 +49,16 @@ def _own(incident: Incident) -> set[str]:
     return set(incident.columns) or {WHOLE_RECORD}
 
 
-def _touching(patterns: list[Pattern], columns: set[str]) -> list[Pattern]:
+def _touching(patterns: list[ErrorPattern], columns: set[str]) -> list[ErrorPattern]:
     return [pattern for pattern in patterns if any(column in columns for column, _ in pattern.cells)]
 
 
-def _beyond(patterns: list[Pattern], columns: set[str]) -> list[Pattern]:
+def _beyond(patterns: list[ErrorPattern], columns: set[str]) -> list[ErrorPattern]:
     rest = (replace(p, cells=tuple(cell for cell in p.cells if cell[0] not in columns)) for p in patterns)
     return [pattern for pattern in rest if pattern.cells]
 
 
-def _total(patterns: list[Pattern]) -> int:
+def _total(patterns: list[ErrorPattern]) -> int:
     return sum(pattern.count for pattern in patterns)
 
 
@@ -104,80 +104,80 @@ def is_over(incident: Incident, test: RatioTest) -> bool:
     return test.evidence(incident.calm_flagged, incident.calm_rows) <= _TO_CLOSE
 
 
-def weigh(
-    suspicion: Suspicion, window: Window, known: list[Incident], rows_seen: int, test: RatioTest
-) -> tuple[Suspicion, Incident | None]:
+def accumulate(
+    cusum: Cusum, window: Window, known: list[Incident], rows_seen: int, test: RatioTest
+) -> tuple[Cusum, Incident | None]:
     """Adds what the `known` incidents do not explain, so that one fault cannot hide the next."""
     fresh = _beyond(window.patterns, {column for incident in known for column in _own(incident)})
     expected = sum(incident.spillover * _total(_touching(window.patterns, _own(incident))) for incident in known)
-    suspicion.stretch_flagged += max(_total(fresh) - expected, 0)
+    cusum.stretch_flagged += max(_total(fresh) - expected, 0)
     evident = [pattern for pattern in fresh if any(reason not in _UNUSUAL for _, reason in pattern.cells)]
-    suspicion.stretch_evident += max(_total(evident) - expected, 0)
-    suspicion.stretch_rows += window.rows
-    suspicion.rows += window.rows
-    _add(suspicion.segments, window.segments)
-    flagged, rows = suspicion.stretch_flagged, suspicion.stretch_rows
+    cusum.stretch_evident += max(_total(evident) - expected, 0)
+    cusum.stretch_rows += window.rows
+    cusum.rows += window.rows
+    _add(cusum.segments, window.segments)
+    flagged, rows = cusum.stretch_flagged, cusum.stretch_rows
     # However many records prove it, a small excess is no incident. A living stream has more of the merely unusual.
-    excess = max(flagged - _LEAST_EXCESS * rows, suspicion.stretch_evident - _LEAST_EVIDENT_EXCESS * rows)
+    excess = max(flagged - _LEAST_EXCESS * rows, cusum.stretch_evident - _LEAST_EVIDENT_EXCESS * rows)
     matters = excess > test.usual.ratio * rows
-    if suspicion.banked + test.evidence(flagged, rows) <= 0 or (rows >= STRETCH and not matters):
-        return Suspicion(), None
+    if cusum.banked + test.evidence(flagged, rows) <= 0 or (rows >= STRETCH and not matters):
+        return Cusum(), None
 
-    merged = {pattern.cells: pattern for pattern in suspicion.patterns}
+    merged = {pattern.cells: pattern for pattern in cusum.patterns}
     for pattern in fresh:
-        total = merged.setdefault(pattern.cells, Pattern(pattern.cells, 0, pattern.example))
+        total = merged.setdefault(pattern.cells, ErrorPattern(pattern.cells, 0, pattern.example))
         total.count += pattern.count
         _add(total.segments, pattern.segments)
-    suspicion.patterns = sorted(merged.values(), key=lambda pattern: -pattern.count)[:_MOST_PATTERNS]
-    evidence = suspicion.banked + test.evidence(flagged, max(rows, min(_SHORTEST_STRETCH, rows_seen)))
-    if matters and evidence >= _TO_OPEN and _total(suspicion.patterns) >= _LEAST_FLAGGED:
-        incident = _incident(_without_other_faults(suspicion, window), window.closed_at)
+    cusum.patterns = sorted(merged.values(), key=lambda pattern: -pattern.count)[:_MOST_PATTERNS]
+    evidence = cusum.banked + test.evidence(flagged, max(rows, min(_SHORTEST_STRETCH, rows_seen)))
+    if matters and evidence >= _TO_OPEN and _total(cusum.patterns) >= _LEAST_FLAGGED:
+        incident = _incident(_without_other_faults(cusum, window), window.closed_at)
         _restart_calm(incident, window)
-        return Suspicion(), incident
+        return Cusum(), incident
     if rows >= STRETCH:
-        return replace(suspicion, banked=evidence, stretch_rows=0, stretch_flagged=0.0, stretch_evident=0.0), None
-    return suspicion, None
+        return replace(cusum, banked=evidence, stretch_rows=0, stretch_flagged=0.0, stretch_evident=0.0), None
+    return cusum, None
 
 
-def _without_other_faults(suspicion: Suspicion, window: Window) -> Suspicion:
+def _without_other_faults(cusum: Cusum, window: Window) -> Cusum:
     """A fault that ended before the worst one began, or began after it ended, is an incident of its own."""
     runs = [pattern for pattern in window.patterns if pattern.count >= 2 * _LEAST_FLAGGED]
-    worst = next((pattern for pattern in runs if pattern.cells == suspicion.patterns[0].cells), None)
+    worst = next((pattern for pattern in runs if pattern.cells == cusum.patterns[0].cells), None)
     if worst is None:
-        return suspicion
+        return cusum
     apart = {column for p in runs if p.last < worst.first or p.first > worst.last for column, _ in p.cells}
     apart -= {column for column, _ in worst.cells}
-    return replace(suspicion, patterns=_beyond(suspicion.patterns, apart))
+    return replace(cusum, patterns=_beyond(cusum.patterns, apart))
 
 
-def _incident(suspicion: Suspicion, now: float) -> Incident:
+def _incident(cusum: Cusum, now: float) -> Incident:
     counts: Counter[str] = Counter()
-    for pattern in suspicion.patterns:
+    for pattern in cusum.patterns:
         counts.update({column: pattern.count for column, _ in pattern.cells})
     (worst, most), *_ = counts.most_common()
     named = [column for column, count in counts.most_common() if count >= _NAMED_SHARE * most and column]
     columns = [] if worst == WHOLE_RECORD else named
     own = set(columns) or {WHOLE_RECORD}
-    patterns = _touching(suspicion.patterns, own)
+    patterns = _touching(cusum.patterns, own)
     reasons: Counter[str] = Counter()
     for pattern in patterns:
         reasons.update({reason: pattern.count for column, reason in pattern.cells if column in own})
     top = reasons.most_common(1)[0][1]
     main = {reason: count for reason, count in reasons.most_common() if count >= 0.1 * top}
-    ratio = _total(patterns) / suspicion.rows
+    ratio = _total(patterns) / cusum.rows
     if columns:
         cause = f"{ratio:.1%} of records are wrong in {', '.join(columns)}: {', '.join(main)}"
     else:
         cause = f"{ratio:.1%} of records cannot be judged: {'; '.join(_RECORD_CAUSES.get(r, r) for r in main)}"
     examples = [pattern.example for pattern in patterns[:MOST_EXAMPLES]]
-    spillover = 0.1 + 1.5 * _total(_beyond(suspicion.patterns, own)) / _total(patterns)
-    kind: Kind = "errors" if columns else "schema"
+    spillover = 0.1 + 1.5 * _total(_beyond(cusum.patterns, own)) / _total(patterns)
+    kind: IncidentType = "errors" if columns else "schema"
     incident = Incident(kind, columns, main, cause, ratio, examples, now, now, spillover=min(spillover, 1.0))
-    incident.segment = _culprit(patterns, suspicion)
+    incident.segment = _culprit(patterns, cusum)
     return incident
 
 
-def _culprit(patterns: list[Pattern], suspicion: Suspicion) -> str | None:
+def _culprit(patterns: list[ErrorPattern], cusum: Cusum) -> str | None:
     """The segment that has most of the wrong records, and not just by being the largest."""
     wrong: dict[str, int] = {}
     for pattern in patterns:
@@ -185,5 +185,5 @@ def _culprit(patterns: list[Pattern], suspicion: Suspicion) -> str | None:
     worst = max(wrong, key=wrong.__getitem__, default=NONE)
     if worst in (NONE, OTHER) or wrong[worst] < _CONCENTRATED * _total(patterns):
         return None
-    elsewhere = (_total(patterns) - wrong[worst] + 1) / (suspicion.rows - suspicion.segments[worst] + 1)
-    return worst if wrong[worst] / suspicion.segments[worst] >= _TIMES_ELSEWHERE * elsewhere else None
+    elsewhere = (_total(patterns) - wrong[worst] + 1) / (cusum.rows - cusum.segments[worst] + 1)
+    return worst if wrong[worst] / cusum.segments[worst] >= _TIMES_ELSEWHERE * elsewhere else None

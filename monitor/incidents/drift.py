@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import msgspec
 
-from dqwatch.models.profiling.histograms import BUCKETS, NULL_BUCKET, STRETCH, Spread
-from dqwatch.monitor.core.windows import Pattern, Window
+from dqwatch.models.profiling.histograms import BUCKETS, NULL_BUCKET, STRETCH, Histogram
+from dqwatch.monitor.core.windows import ErrorPattern, Window
 from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Incident
 
 CALM_ROWS = 2 * STRETCH
@@ -22,14 +22,14 @@ _WORDING = {
 }
 
 
-class Sightings(msgspec.Struct):
+class SchemaSightings(msgspec.Struct):
     """Signs of a new schema in the current stretch."""
 
     rows: int = 0
-    patterns: list[Pattern] = []
+    patterns: list[ErrorPattern] = []
 
 
-class Wander(msgspec.Struct):
+class ColumnDrift(msgspec.Struct):
     """One column's current stretch, and how the last ones went."""
 
     counts: list[int] = msgspec.field(default_factory=lambda: [0] * BUCKETS)
@@ -39,7 +39,9 @@ class Wander(msgspec.Struct):
     shift: float = 0.0
 
 
-def sight(sightings: Sightings, window: Window, known: list[Incident]) -> tuple[Sightings, Incident | None]:
+def detect_schema_change(
+    sightings: SchemaSightings, window: Window, known: list[Incident]
+) -> tuple[SchemaSightings, Incident | None]:
     """A field counts as a change once it keeps appearing, so that a stray or a value used as a key does not."""
     for incident in known:
         going_on = any(pattern.cells[0][0] in incident.columns for pattern in window.changes)
@@ -47,33 +49,35 @@ def sight(sightings: Sightings, window: Window, known: list[Incident]) -> tuple[
     reported = {column for incident in known for column in incident.columns}
     merged = {pattern.cells: pattern for pattern in sightings.patterns}
     for pattern in (pattern for pattern in window.changes if pattern.cells[0][0] not in reported):
-        merged.setdefault(pattern.cells, Pattern(pattern.cells, 0, pattern.example)).count += pattern.count
+        merged.setdefault(pattern.cells, ErrorPattern(pattern.cells, 0, pattern.example)).count += pattern.count
     rows, ranked = sightings.rows + window.rows, sorted(merged.values(), key=lambda pattern: -pattern.count)
     if not ranked or ranked[0].count < max(_LEAST_SIGHTINGS, _LEAST_SHARE * rows):
-        return Sightings(rows, ranked[:_MOST_SIGHTED]) if rows < STRETCH else Sightings(), None
+        return SchemaSightings(rows, ranked[:_MOST_SIGHTED]) if rows < STRETCH else SchemaSightings(), None
     lasting = [pattern for pattern in ranked if pattern.count >= max(_LEAST_SIGHTINGS / 2, _LEAST_SHARE * rows)]
     columns, reasons = [pattern.cells[0][0] for pattern in lasting], {p.cells[0][1]: p.count for p in lasting[::-1]}
     cause = f"{'; '.join(_WORDING[reason] for reason in reasons)}: {', '.join(columns)}"
     examples, now = [*dict.fromkeys(pattern.example for pattern in lasting)][:MOST_EXAMPLES], window.closed_at
-    return Sightings(), Incident("schema", columns, reasons, cause, window.error_ratio, examples, now, now)
+    return SchemaSightings(), Incident("schema", columns, reasons, cause, window.error_ratio, examples, now, now)
 
 
-def wander(
-    wanders: dict[str, Wander], window: Window, spreads: Mapping[str, Spread], known: list[Incident]
+def detect_drift(
+    column_drifts: dict[str, ColumnDrift], window: Window, histograms: Mapping[str, Histogram], known: list[Incident]
 ) -> Incident | None:
     drifted = {}
-    for name in wanders.keys() - spreads.keys():
-        del wanders[name]
-    for name, counts in window.spreads.items():
-        if name in spreads:
-            column = wanders.setdefault(name, Wander())
+    for name in column_drifts.keys() - histograms.keys():
+        del column_drifts[name]
+    for name, counts in window.histograms.items():
+        if name in histograms:
+            column = column_drifts.setdefault(name, ColumnDrift())
             column.counts = [old + new for old, new in zip(column.counts, counts)]
             if sum(column.counts) >= 0.9 * STRETCH:
-                _end_stretch(column, spreads[name], any(name in incident.columns for incident in known))
+                _end_stretch(column, histograms[name], any(name in incident.columns for incident in known))
             if column.stretches >= DRIFTED_STRETCHES:
                 drifted[name] = column.reason
     for incident in known:
-        _follow(incident, window, any(wanders[name].stretches for name in incident.columns if name in wanders))
+        _follow(
+            incident, window, any(column_drifts[name].stretches for name in incident.columns if name in column_drifts)
+        )
         drifted = {name: reason for name, reason in drifted.items() if name not in incident.columns}
     if not drifted:
         return None
@@ -82,15 +86,15 @@ def wander(
     return Incident("drift", [*drifted], reasons, cause, window.error_ratio, [], now, now)
 
 
-def _end_stretch(column: Wander, spread: Spread, reported: bool) -> None:
+def _end_stretch(column: ColumnDrift, histogram: Histogram, reported: bool) -> None:
     rows = sum(column.counts)
     bucket = column.counts.index(max(column.counts))
     # With a usual share near 1, a long run is no surprise, and no loss.
-    stuck = column.counts[bucket] == rows and spread.shares[bucket] < 0.97
+    stuck = column.counts[bucket] == rows and histogram.shares[bucket] < 0.97
     column.stuck_rows = column.stuck_rows + rows if stuck else 0
-    limit = spread.shift_limit * (0.7 if reported else 1)  # a shift near the limit must not flap
-    column.shift = spread.shift(column.counts)
-    if column.stuck_rows > 2 * spread.longest_run or column.shift > limit:
+    limit = histogram.shift_limit * (0.7 if reported else 1)  # a shift near the limit must not flap
+    column.shift = histogram.shift(column.counts)
+    if column.stuck_rows > 2 * histogram.longest_run or column.shift > limit:
         column.reason = "shifted" if not stuck else "all_null" if bucket == NULL_BUCKET else "stuck"
         column.stretches += max(round(rows / STRETCH), 1)
     else:

@@ -5,16 +5,16 @@ from typing import Literal
 
 import msgspec
 
-from dqwatch.monitor.core.windows import Source
+from dqwatch.monitor.core.windows import RecordAddress
 
-Kind = Literal["errors", "drift", "schema"]
+IncidentType = Literal["errors", "drift", "schema"]
 MOST_EXAMPLES = 5
 
 
-class Gap(msgspec.Struct):
+class OffsetGap(msgspec.Struct):
     """Offsets that were gone before they were read. With none missing, the partition went back to `start`."""
 
-    start: Source
+    start: RecordAddress
     missing: int
 
 
@@ -24,12 +24,12 @@ class Segment(msgspec.Struct):
 
 
 class Incident(msgspec.Struct):
-    type: Kind
+    type: IncidentType
     columns: list[str]
     reasons: dict[str, int]  # records for each reason, the most first
     cause: str
     error_ratio: float
-    examples: list[Source]
+    examples: list[RecordAddress]
     started_at: float
     last_seen_at: float
     id: str = ""
@@ -42,9 +42,9 @@ class Incident(msgspec.Struct):
     until: float = 0.0  # when the newest records that showed it were produced
 
 
-class Event(msgspec.Struct):
+class AlertEvent(msgspec.Struct):
     version: int
-    type: Kind
+    type: IncidentType
     status: Literal["firing", "resolved"]
     incident: str
     topic: str
@@ -52,7 +52,7 @@ class Event(msgspec.Struct):
     reasons: list[str]
     cause: str
     error_ratio: float
-    examples: list[Source]
+    examples: list[RecordAddress]
     started_at: str
     time: str
     segment: Segment | None

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from dqwatch.monitor.incidents.events import Event, timestamp
+from dqwatch.monitor.incidents.events import AlertEvent, timestamp
 
 # Longer than a group takes to move its incidents after a crash, and several times as long as between its reports.
 ORPHAN_SECONDS = 60.0
@@ -15,10 +15,10 @@ class Orphans:
 
     def __init__(self, stream: str) -> None:
         self._stream = stream
-        self._firing: dict[str, Event] = {}
+        self._firing: dict[str, AlertEvent] = {}
         self._tracked_at: dict[str, float] = {}
 
-    def see(self, event: Event, now: float) -> None:
+    def see(self, event: AlertEvent, now: float) -> None:
         """Takes each event of the alerts topic, in their order."""
         if event.topic == self._stream and event.status == "firing":
             self._firing[event.incident], self._tracked_at[event.incident] = event, now
@@ -29,7 +29,7 @@ class Orphans:
         """Some group has these open."""
         self._tracked_at |= {incident: now for incident in incidents if incident in self._firing}
 
-    def resolve(self, own: Collection[str], now: float) -> list[Event]:
+    def resolve(self, own: Collection[str], now: float) -> list[AlertEvent]:
         self.tracked(own, now)
         due = [self._firing[incident] for incident, at in self._tracked_at.items() if now - at >= ORPHAN_SECONDS]
         events = [replace(event, status="resolved", error_ratio=0.0, time=timestamp(now)) for event in due]

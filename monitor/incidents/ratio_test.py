@@ -6,14 +6,14 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import betaln, gammaln
 
-from dqwatch.models.model import Usual
+from dqwatch.models.model import UsualRatio
 
 _WINDOW_LEVEL = 0.003  # the share of clean windows that may alert
 _LEAST_EXCESS = 0.015
 
 
 class RatioTest:
-    def __init__(self, usual: Usual) -> None:
+    def __init__(self, usual: UsualRatio) -> None:
         self.usual = usual
         self._a, self._b = usual.ratio * usual.concentration, (1 - usual.ratio) * usual.concentration
         # However many records prove it, a ratio below this is no incident.

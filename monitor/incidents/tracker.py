@@ -1,4 +1,4 @@
-"""The open incidents of one stream. All that it must remember is in `State`."""
+"""The open incidents of one stream. All that it must remember is in `TrackerState`."""
 
 import hashlib
 from collections.abc import Container, Mapping
@@ -6,13 +6,13 @@ from typing import Literal
 
 import msgspec
 
-from dqwatch.models.model import Model, Usual
-from dqwatch.models.profiling.histograms import Spread
+from dqwatch.models.model import TrainedModel, UsualRatio
+from dqwatch.models.profiling.histograms import Histogram
 from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents import cusum, drift
-from dqwatch.monitor.incidents.cusum import Suspicion
-from dqwatch.monitor.incidents.drift import Sightings, Wander
-from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Event, Gap, Incident, Segment, timestamp
+from dqwatch.monitor.incidents.cusum import Cusum
+from dqwatch.monitor.incidents.drift import ColumnDrift, SchemaSightings
+from dqwatch.monitor.incidents.events import MOST_EXAMPLES, AlertEvent, Incident, OffsetGap, Segment, timestamp
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 
 _MOST_OPEN = 20  # of each kind
@@ -21,15 +21,15 @@ _SETTLING_SECONDS = 60.0  # after a start, before no news counts as silence
 _SILENCE = "silence"
 
 
-class State(msgspec.Struct):
+class TrackerState(msgspec.Struct):
     rows: int = 0
     error_ratio: float = 0.0
     errors: list[Incident] = []
     changes: list[Incident] = []
     drifts: list[Incident] = []
-    suspicion: Suspicion = msgspec.field(default_factory=Suspicion)
-    sightings: Sightings = msgspec.field(default_factory=Sightings)
-    wanders: dict[str, Wander] = {}
+    cusum: Cusum = msgspec.field(default_factory=Cusum, name="suspicion")
+    sightings: SchemaSightings = msgspec.field(default_factory=SchemaSightings)
+    column_drifts: dict[str, ColumnDrift] = msgspec.field(default_factory=dict, name="wanders")
     model: str = ""  # whose buckets the wanders count
     gaps: list[Incident] = []
     silences: list[Incident] = []
@@ -47,27 +47,34 @@ class State(msgspec.Struct):
 
 
 class Tracker:
-    def __init__(self, stream: str, usual: Usual, spreads: Mapping[str, Spread], hold_seconds: float = 0) -> None:
+    def __init__(
+        self, stream: str, usual: UsualRatio, histograms: Mapping[str, Histogram], hold_seconds: float = 0
+    ) -> None:
         """An incident stays open for `hold_seconds` after it was last seen, so that a fast topic does not flap."""
-        self.stream, self.spreads, self.hold_seconds = stream, spreads, hold_seconds
-        self.test, self.state = RatioTest(usual), State()
+        self.stream, self.histograms, self.hold_seconds = stream, histograms, hold_seconds
+        self.test, self.state = RatioTest(usual), TrackerState()
         self.model, self.silence_seconds = "", 0.0
         self.segment: str | None = None
         self._listening_since = 0.0
 
     @classmethod
     def of(
-        cls, model: Model, stream: str, hold_seconds: float = 0, silence_seconds: float = 0, segment: str | None = None
+        cls,
+        model: TrainedModel,
+        stream: str,
+        hold_seconds: float = 0,
+        silence_seconds: float = 0,
+        segment: str | None = None,
     ) -> "Tracker":
         tracker = cls(stream, model.usual, {}, hold_seconds)
         tracker.silence_seconds, tracker.segment = silence_seconds, segment
         tracker.use(model)
         return tracker
 
-    def use(self, model: Model) -> None:
+    def use(self, model: TrainedModel) -> None:
         if model.id != self.model:
             self.model, self.test = model.id, RatioTest(model.usual)
-            self.spreads = dict(zip(model.names, model.spreads))
+            self.histograms = dict(zip(model.names, model.histograms))
 
     @property
     def open(self) -> list[Incident]:
@@ -77,10 +84,10 @@ class Tracker:
         """The time before the first call is neither calm nor silence, as nobody may have been reading."""
         self._listening_since = self._listening_since or now
 
-    def observe(self, window: Window) -> list[Event]:
+    def observe(self, window: Window) -> list[AlertEvent]:
         return self.fire(window) + self.resolve(window.closed_at)
 
-    def fire(self, window: Window) -> list[Event]:
+    def fire(self, window: Window) -> list[AlertEvent]:
         state = self.state
         state.rows, state.error_ratio = state.rows + window.rows, window.error_ratio
         for incident in state.errors:
@@ -89,19 +96,21 @@ class Tracker:
         state.silences, state.heard_at = [], max(state.heard_at, window.closed_at)
         late = cusum.replayed(state.past, window, self.hold_seconds)
         while len(state.errors) < _MOST_OPEN:
-            state.suspicion, fault = cusum.weigh(state.suspicion, window, state.errors + late, state.rows, self.test)
+            state.cusum, fault = cusum.accumulate(state.cusum, window, state.errors + late, state.rows, self.test)
             if fault is None:
                 break
             events += self._open(fault, state.errors)
-        state.sightings, change = drift.sight(state.sightings, window, state.changes)
+        state.sightings, change = drift.detect_schema_change(state.sightings, window, state.changes)
         events += self._open(change, state.changes)
         if state.model != self.model:
-            state.model, state.wanders = self.model, {}
+            state.model, state.column_drifts = self.model, {}
         if window.model == self.model and window.error_ratio < _BIASED_RATIO + self.test.usual.ratio:
-            events += self._open(drift.wander(state.wanders, window, self.spreads, state.drifts), state.drifts)
+            events += self._open(
+                drift.detect_drift(state.column_drifts, window, self.histograms, state.drifts), state.drifts
+            )
         return events
 
-    def lose(self, gap: Gap, now: float) -> list[Event]:
+    def lose(self, gap: OffsetGap, now: float) -> list[AlertEvent]:
         """Gaps that follow each other closely are one incident."""
         reason = "records_lost" if gap.missing else "offsets_reset"
         if going_on := next((incident for incident in self.state.gaps if reason in incident.reasons), None):
@@ -114,7 +123,7 @@ class Tracker:
         incident = Incident("errors", [], {reason: gap.missing}, cause, self.state.error_ratio, [gap.start], now, now)
         return self._open(incident, self.state.gaps)
 
-    def tick(self, now: float) -> list[Event]:
+    def tick(self, now: float) -> list[AlertEvent]:
         """What the passing of time alone brings."""
         state, limit = self.state, self.silence_seconds
         self.listen(now)
@@ -124,7 +133,7 @@ class Tracker:
         cause = f"no record has come since {timestamp(state.heard_at)}"
         return self._open(Incident("drift", [], {_SILENCE: 0}, cause, 0.0, [], now, now), state.silences)
 
-    def _open(self, incident: Incident | None, known: list[Incident]) -> list[Event]:
+    def _open(self, incident: Incident | None, known: list[Incident]) -> list[AlertEvent]:
         if incident is None or len(known) >= _MOST_OPEN:
             return []
         identity = f"{self.stream} {self.state.rows} {incident.started_at} {incident.columns} {incident.cause}"
@@ -134,7 +143,7 @@ class Tracker:
         known.append(incident)
         return [self._event(incident, "firing", incident.error_ratio, incident.started_at)]
 
-    def resolve(self, now: float) -> list[Event]:
+    def resolve(self, now: float) -> list[AlertEvent]:
         if now - self._listening_since < self.hold_seconds:
             return []
         state, events = self.state, []
@@ -147,8 +156,8 @@ class Tracker:
                     events.append(self._event(incident, "resolved", state.error_ratio, now))
         return events
 
-    def _event(self, incident: Incident, status: Literal["firing", "resolved"], ratio: float, now: float) -> Event:
-        return Event(
+    def _event(self, incident: Incident, status: Literal["firing", "resolved"], ratio: float, now: float) -> AlertEvent:
+        return AlertEvent(
             version=1,
             type=incident.type,
             status=status,

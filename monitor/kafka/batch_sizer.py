@@ -4,7 +4,7 @@ _MOST_RECORDS, _MOST_BYTES = 16_384, 16 * 2**20
 _TARGET_SECONDS = 1.0
 
 
-class Pace:
+class BatchSizer:
     def __init__(self) -> None:
         self._share = 1 / 16
 

@@ -9,10 +9,10 @@ from threading import Event as Signal
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from dqwatch.monitor.kafka.batch_sizer import Pace
+from dqwatch.monitor.kafka.batch_sizer import BatchSizer
 from dqwatch.monitor.kafka.client.publisher import Commit
-from dqwatch.monitor.kafka.offsets import Progress, source_of
-from dqwatch.monitor.kafka.sink import Outlet
+from dqwatch.monitor.kafka.offsets import OffsetTracker, address_of
+from dqwatch.monitor.kafka.sink import Sink
 from dqwatch.monitor.runtime.http_server import Health
 
 _HOLD_SECONDS = 0.05
@@ -30,15 +30,15 @@ _CLASSIC_DEFAULTS = {"session.timeout.ms": 15_000, "heartbeat.interval.ms": 1000
 _log = logging.getLogger("dqwatch")
 
 
-class Session:
-    def __init__(self, outlet: Outlet, pace: Pace, health: Health) -> None:
-        self.job, self.health = outlet.job, health
-        self._outlet, self._pace = outlet, pace
+class ConsumerLoop:
+    def __init__(self, sink: Sink, batch_sizer: BatchSizer, health: Health) -> None:
+        self.job, self.health = sink.job, health
+        self._sink, self._batch_sizer = sink, batch_sizer
         fixed = {"group.id": self.job.group, "enable.auto.commit": False, "enable.partition.eof": True}
         classic = self.job.cluster.properties.get("group.protocol", "classic").lower() == "classic"
         defaults = _CONSUMER_DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
         self._consumer = self.job.cluster.client(Consumer, defaults, fixed)
-        self._progress = Progress(self._consumer, self.job.topics.source)
+        self._offsets = OffsetTracker(self._consumer, self.job.topics.source)
         self._pending: list[Message] = []
         self._owned: set[int] = set()
         self._failure: BaseException | None = None
@@ -60,7 +60,7 @@ class Session:
         finally:
             self.health.ready = False
             self._failure = self._failure or InterruptedError()
-            self._outlet.hold(set())
+            self._sink.hold(set())
             self._consumer.close()
 
     def _guarded(self, callback: Callable[[set[int]], None]) -> Callable[[Consumer, list[TopicPartition]], None]:
@@ -76,29 +76,29 @@ class Session:
         return call
 
     def _assigned(self, partitions: set[int]) -> None:
-        if max(partitions, default=0) >= self._outlet.layout.partitions:
+        if max(partitions, default=0) >= self._sink.layout.partitions:
             raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION, "the topic has gained partitions"))
         self._owned |= partitions
-        self._outlet.hold(self._owned)
+        self._sink.hold(self._owned)
         self.health.ready = True
         _log.info("reading partitions %s of %s", sorted(self._owned), self.job.topics.source)
 
     def _revoked(self, partitions: set[int]) -> None:
         self._commit(closing=True)
         self._owned -= partitions
-        self._progress.release(partitions)
-        self._outlet.hold(self._owned)
+        self._offsets.release(partitions)
+        self._sink.hold(self._owned)
 
     def _lost(self, _: set[int]) -> None:
         raise KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST, "the group has taken this instance's partitions"))
 
     def _collect(self) -> None:
         """One message at a time, each pending at once: a batched read could hold some of a partition that is gone."""
-        poll, pending, pace, size = self._consumer.poll, self._pending, self._pace, 0
+        poll, pending, batch_sizer, size = self._consumer.poll, self._pending, self._batch_sizer, 0
         deadline = None
-        while len(pending) < pace.records and size < pace.size and self._failure is None:
+        while len(pending) < batch_sizer.records and size < batch_sizer.size and self._failure is None:
             before = len(pending)
-            pending.extend(islice(iter(partial(poll, 0), None), min(pace.records - before, _POLLS_AT_ONCE)))
+            pending.extend(islice(iter(partial(poll, 0), None), min(batch_sizer.records - before, _POLLS_AT_ONCE)))
             if len(pending) == before and self._failure is None:
                 wait = _HOLD_SECONDS if deadline is None else deadline - time.monotonic()
                 if wait <= 0 or (message := poll(wait)) is None:
@@ -119,11 +119,11 @@ class Session:
         for message in errors:
             if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
                 raise KafkaException(error)
-            end = source_of(message)
+            end = address_of(message)
             ends[end.partition] = end.offset
-        moved, gaps = self._progress.advance(messages, ends)
+        moved, gaps = self._offsets.advance(messages, ends)
         # Only a transaction with offsets is refused to an instance that has lost its partitions.
-        if offsets := self._progress.offsets():
-            self._outlet.pass_on(messages, Commit(self._consumer, offsets, moved), gaps, closing)
-        self._pace.took(len(messages), sum(map(len, messages)), time.monotonic() - began)
-        self.job.watch.metrics.lag.set(self._progress.lag())
+        if offsets := self._offsets.offsets():
+            self._sink.pass_on(messages, Commit(self._consumer, offsets, moved), gaps, closing)
+        self._batch_sizer.took(len(messages), sum(map(len, messages)), time.monotonic() - began)
+        self.job.processor.metrics.lag.set(self._offsets.lag())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dqwatch.monitor.kafka.client.cluster import Cluster
 from dqwatch.monitor.kafka.topics import Topics
-from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.processor import Processor
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Job:
     cluster: Cluster
     topics: Topics
     group: str
-    watch: Watch
+    processor: Processor
     exactly_once: bool = True
     observe_only: bool = False
     allowed_settings: tuple[str, ...] = ()  # in which the outputs may fall short of the source

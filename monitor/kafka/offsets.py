@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
-from dqwatch.monitor.core.windows import Source
-from dqwatch.monitor.incidents.events import Gap
+from dqwatch.monitor.core.windows import RecordAddress
+from dqwatch.monitor.incidents.events import OffsetGap
 from dqwatch.monitor.kafka.client.publisher import TRANSACTION_SECONDS
 
 
-def source_of(message: Message) -> Source:
-    return Source(message.partition() or 0, message.offset() or 0)
+def address_of(message: Message) -> RecordAddress:
+    return RecordAddress(message.partition() or 0, message.offset() or 0)
 
 
-class Progress:
+class OffsetTracker:
     def __init__(self, consumer: Consumer, topic: str) -> None:
         self._consumer, self._topic = consumer, topic
         self._next: dict[int, int] = {}
@@ -27,15 +27,15 @@ class Progress:
     def lag(self) -> int:
         return sum(max(self._watermarks(partition)[1] - offset, 0) for partition, offset in self._next.items())
 
-    def advance(self, messages: Sequence[Message], ends: dict[int, int]) -> tuple[bool, list[Gap]]:
+    def advance(self, messages: Sequence[Message], ends: dict[int, int]) -> tuple[bool, list[OffsetGap]]:
         """Whether there is anything to commit, and what was skipped.
 
         The `ends` of partitions count as progress too. Else a transaction's marker, or a partition that was
         never written to, would look like a gap once retention has passed it.
         """
         partitions = [*map(Message.partition, messages)]
-        firsts = {p: source_of(m).offset for p, m in dict(zip(partitions[::-1], messages[::-1])).items()}
-        lasts = {p: source_of(m).offset + 1 for p, m in dict(zip(partitions, messages)).items()}
+        firsts = {p: address_of(m).offset for p, m in dict(zip(partitions[::-1], messages[::-1])).items()}
+        lasts = {p: address_of(m).offset + 1 for p, m in dict(zip(partitions, messages)).items()}
         touched = [partition for partition in {*lasts, *ends} if partition is not None]
         before, gaps = self._committed([p for p in touched if p not in self._next]) | self._next, []
         for partition in touched:
@@ -45,15 +45,15 @@ class Progress:
                 gaps.append(gap)
         return any(self._next[partition] != before.get(partition) for partition in touched), gaps
 
-    def _gap(self, partition: int, expected: int, first: int, messages: Sequence[Message]) -> Gap | None:
+    def _gap(self, partition: int, expected: int, first: int, messages: Sequence[Message]) -> OffsetGap | None:
         if first < expected:
-            return Gap(Source(partition, first), 0)
+            return OffsetGap(RecordAddress(partition, first), 0)
         earliest = self._watermarks(partition)[0]
         if earliest <= expected:
             return None
         end = max(min(earliest, self._next[partition]), first)
-        seen = sum(source.partition == partition and source.offset < end for source in map(source_of, messages))
-        return Gap(Source(partition, expected), missing) if (missing := end - expected - seen) else None
+        seen = sum(source.partition == partition and source.offset < end for source in map(address_of, messages))
+        return OffsetGap(RecordAddress(partition, expected), missing) if (missing := end - expected - seen) else None
 
     def _committed(self, partitions: list[int]) -> dict[int, int]:
         asked = [TopicPartition(self._topic, partition) for partition in partitions]

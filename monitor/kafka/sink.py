@@ -8,33 +8,33 @@ from typing import Any
 import msgspec
 from confluent_kafka import Message
 
-from dqwatch.monitor.core.router import Arrivals, Relayed
-from dqwatch.monitor.incidents.events import Event, Gap
-from dqwatch.monitor.kafka.client.messages import framed, headers_of
+from dqwatch.monitor.core.router import Arrivals, Routed
+from dqwatch.monitor.incidents.events import AlertEvent, OffsetGap
+from dqwatch.monitor.kafka.client.messages import headers_of, with_schema_prefixes
 from dqwatch.monitor.kafka.client.publisher import NOW, Commit, Compression, Outgoing, Publisher
 from dqwatch.monitor.kafka.job import Job
-from dqwatch.monitor.kafka.offsets import source_of
+from dqwatch.monitor.kafka.offsets import address_of
 from dqwatch.monitor.kafka.outputs.claims import claim
-from dqwatch.monitor.kafka.outputs.provisioning import Outputs
-from dqwatch.monitor.kafka.state_store import Entry, Leader, gap_entry, window_entry
+from dqwatch.monitor.kafka.outputs.provisioning import Provisioner
+from dqwatch.monitor.kafka.state_store import IncidentLeader, StateEntry, gap_entry, window_entry
 
 _FRAMING_BYTES = 100  # of a record batch with one record, and some to spare
 
 
-class Outlet:
+class Sink:
     """After any failure it is spent, and the batch is for a new one."""
 
     def __init__(self, job: Job, instance: str, compression: Compression, first: bool) -> None:
         """The `first` of a process makes the checks. A setting that changes later must not stop a running stream."""
-        self.job, self._watch = job, job.watch
-        self.layout = Outputs(job.cluster, job.topics, not job.observe_only, job.allowed_settings).prepare(first)
+        self.job, self._processor = job, job.processor
+        self.layout = Provisioner(job.cluster, job.topics, not job.observe_only, job.allowed_settings).prepare(first)
         if first and not job.observe_only:
             claim(job.cluster, job.topics, job.group, job.take_over)
         transactional_id = f"{job.group}.{instance}" if job.exactly_once else None
         self._publisher = Publisher(job.cluster, transactional_id, self.layout.size_limit, compression)
-        self._leader: Leader | None = None
+        self._leader: IncidentLeader | None = None
         self._partition = 0
-        job.watch.forget()
+        job.processor.forget()
 
     def hold(self, partitions: set[int]) -> None:
         """The instance that holds partition 0 tracks the incidents of all."""
@@ -43,40 +43,40 @@ class Outlet:
             self._leader.close()
             self._leader = None
         elif 0 in partitions and not self._leader:
-            self._leader = Leader(job)
-        job.watch.metrics.follow(self._leader.tracker if self._leader else None)
+            self._leader = IncidentLeader(job)
+        job.processor.metrics.follow(self._leader.tracker if self._leader else None)
 
     def pass_on(
-        self, messages: Sequence[Message], commit: Commit | None, gaps: Sequence[Gap] = (), closing: bool = False
+        self, messages: Sequence[Message], commit: Commit | None, gaps: Sequence[OffsetGap] = (), closing: bool = False
     ) -> None:
-        watch, group, now = self._watch, self.job.group, time.time()
+        processor, group, now = self._processor, self.job.group, time.time()
         values, (headers, bad_headers) = [*map(Message.value, messages)], headers_of(messages)
-        bodies = framed(values, headers) if watch.reads_frames else values
+        bodies = with_schema_prefixes(values, headers) if processor.reads_schema_ids else values
         arrivals = Arrivals(
             bodies,
-            lambda at: source_of(messages[at]),
+            lambda at: address_of(messages[at]),
             lambda at: self.layout.size_limit - _overhead(messages[at].key(), headers[at]),
             lambda at: max(messages[at].timestamp()[1], 0) / 1000,
             bad_headers,
         )
-        step = watch.step(arrivals, now, closing)
-        events, entries = self._leader.advance(watch.model, now) if self._leader else ([], [])
+        step = processor.step(arrivals, now, closing)
+        events, entries = self._leader.advance(processor.model, now) if self._leader else ([], [])
         entries += [window_entry(group, self._partition, window) for window in step.windows]
         entries += [gap_entry(group, gap) for gap in gaps]
         if messages or entries or (commit and commit.moved):
-            with watch.metrics.timing("publish"):
-                records = self._records(messages, values, bodies, headers, step.relayed) if step.relayed else ()
+            with processor.metrics.timing("publish"):
+                records = self._records(messages, values, bodies, headers, step.routed) if step.routed else ()
                 self._publisher.publish(chain(records, self._news(events, entries)), commit)
-        watch.metrics.lost.inc(sum(gap.missing for gap in gaps))
-        watch.count(step, events, now)
+        processor.metrics.lost.inc(sum(gap.missing for gap in gaps))
+        processor.count(step, events, now)
 
     def _records(
-        self, messages: Sequence[Message], values: list[Any], bodies: list[Any], headers: list[Any], relayed: Relayed
+        self, messages: Sequence[Message], values: list[Any], bodies: list[Any], headers: list[Any], routed: Routed
     ) -> Iterable[Outgoing]:
         if self.job.observe_only:
             return ()
         topics = [self.job.topics.repaired] * len(messages)
-        for at, rewrite in relayed.rewrites.items():
+        for at, rewrite in routed.outcomes.items():
             if values[at] is not None:  # less the frame that a header had lent it
                 values[at] = rewrite.value[len(bodies[at]) - len(values[at]) :]
             headers[at] = [*(headers[at] or ()), *rewrite.headers]
@@ -85,7 +85,7 @@ class Outlet:
         keys, partitions, times = (map(part, messages) for part in (Message.key, Message.partition, Message.timestamp))
         return zip(topics, values, keys, partitions, times, headers)
 
-    def _news(self, events: list[Event], entries: list[Entry]) -> Iterator[Outgoing]:
+    def _news(self, events: list[AlertEvent], entries: list[StateEntry]) -> Iterator[Outgoing]:
         topics = self.job.topics
         yield from ((topics.alerts, msgspec.json.encode(one), one.incident.encode(), 0, NOW, None) for one in events)
         yield from ((topics.state, state, key, 0, NOW, None) for key, state in entries)

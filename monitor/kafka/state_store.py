@@ -11,16 +11,16 @@ import uuid
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.windows import Window
-from dqwatch.monitor.incidents.events import Event, Gap
+from dqwatch.monitor.incidents.events import AlertEvent, OffsetGap
 from dqwatch.monitor.incidents.orphans import Orphans
-from dqwatch.monitor.incidents.tracker import State
+from dqwatch.monitor.incidents.tracker import TrackerState
 from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.outputs.claims import Claims
 
 _SNAPSHOT_SECONDS = 10
-_decode_event = msgspec.json.Decoder(Event).decode
+_decode_event = msgspec.json.Decoder(AlertEvent).decode
 _log = logging.getLogger("dqwatch")
 
 
@@ -29,11 +29,11 @@ class _Counts(msgspec.Struct, tag="window.1"):
 
 
 class _Skipped(msgspec.Struct, tag="gap.1"):
-    gap: Gap
+    gap: OffsetGap
 
 
 class _Snapshot(msgspec.Struct, tag="state.1"):
-    state: State
+    state: TrackerState
     next_offset: int  # of the first window that the state does not include
 
 
@@ -45,20 +45,20 @@ class _Marker(msgspec.Struct, tag="marker.1"):
 
 decode_entry = msgspec.json.Decoder(_Counts | _Skipped | _Snapshot | _Marker).decode
 
-Entry = tuple[bytes, bytes]  # key and value
+StateEntry = tuple[bytes, bytes]  # key and value
 
 
-def window_entry(group: str, partition: int, window: Window) -> Entry:
+def window_entry(group: str, partition: int, window: Window) -> StateEntry:
     return f"{group}/window/{partition}".encode(), msgspec.json.encode(_Counts(window))
 
 
-def gap_entry(group: str, gap: Gap) -> Entry:
+def gap_entry(group: str, gap: OffsetGap) -> StateEntry:
     return f"{group}/gap/{gap.start.partition}".encode(), msgspec.json.encode(_Skipped(gap))
 
 
-class Leader:
+class IncidentLeader:
     def __init__(self, job: Job) -> None:
-        self.group, self.tracker, self._topics = job.group, job.watch.new_tracker(), job.topics
+        self.group, self.tracker, self._topics = job.group, job.processor.new_tracker(), job.topics
         self._claims = None if job.observe_only else Claims(job.topics.repaired, job.group)
         self._orphans, self._resolved = Orphans(self.tracker.stream), set[str]()
         self._marker, self._announced, self._caught_up = _Marker(uuid.uuid4().hex), False, False
@@ -76,7 +76,7 @@ class Leader:
     def close(self) -> None:
         self._consumer.close()
 
-    def advance(self, model: Model, now: float) -> tuple[list[Event], list[Entry]]:
+    def advance(self, model: TrainedModel, now: float) -> tuple[list[AlertEvent], list[StateEntry]]:
         """The events and state entries to publish. If that fails, this leader is to be dropped."""
         if not self._announced:
             self._announced = True

@@ -9,12 +9,12 @@ from threading import Event
 from confluent_kafka import KafkaError, KafkaException
 
 from dqwatch.models.errors import InputError, LastingError, OutsideError
-from dqwatch.monitor.kafka.batch_sizer import Pace
+from dqwatch.monitor.kafka.batch_sizer import BatchSizer
 from dqwatch.monitor.kafka.client.cluster import error_of
 from dqwatch.monitor.kafka.client.publisher import Compression
-from dqwatch.monitor.kafka.consumer import Session
+from dqwatch.monitor.kafka.consumer import ConsumerLoop
 from dqwatch.monitor.kafka.job import Job
-from dqwatch.monitor.kafka.sink import Outlet
+from dqwatch.monitor.kafka.sink import Sink
 from dqwatch.monitor.runtime.http_server import Health
 from dqwatch.monitor.runtime.metrics import Metrics
 
@@ -66,17 +66,17 @@ class Recovery:
         return self._pause
 
 
-def keep_watching(job: Job, health: Health, stop: Event, on_start: Callable[[], object]) -> None:
+def supervise(job: Job, health: Health, stop: Event, on_start: Callable[[], object]) -> None:
     """Returns once `stop` is set."""
-    instance, pace, recovery, pause = uuid.uuid4().hex, Pace(), Recovery(job.watch.metrics), 0.0
+    instance, batch_sizer, recovery, pause = uuid.uuid4().hex, BatchSizer(), Recovery(job.processor.metrics), 0.0
     while not stop.wait(pause):
         health.beat()
         try:
-            session = Session(Outlet(job, instance, recovery.compression, not recovery.started), pace, health)
+            session = ConsumerLoop(Sink(job, instance, recovery.compression, not recovery.started), batch_sizer, health)
             if not recovery.started:
                 on_start()
             recovery.started = True
             return session.run(stop)
         except (KafkaException, InputError, OutsideError) as failure:
             pause = recovery.pause_after(failure)
-            pace.failed()
+            batch_sizer.failed()

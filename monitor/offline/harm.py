@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from dqwatch.models.data.repairs import RepairMode, RepairPolicy
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.verdicts import judge
 from dqwatch.monitor.formats.batch import Batch
 
@@ -28,7 +28,7 @@ class ColumnHarm(msgspec.Struct):
 
 
 class Harm:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: TrainedModel) -> None:
         self.model = model
         self.records: Counter[RepairMode] = Counter()  # with a change in any column
         self.by_column = {name: [ColumnHarm(name, mode) for mode in MODES] for name in model.names}

@@ -10,7 +10,7 @@ import pyarrow as pa
 from dqwatch.models.data.cells import as_texts, is_number, plain
 from dqwatch.models.errors import InputError
 from dqwatch.models.profiling.histograms import STRETCH
-from dqwatch.monitor.formats.batch import CAUSES, Batch, Cause
+from dqwatch.monitor.formats.batch import UNREADABLE_TEXTS, Batch, UnreadableReason
 
 _MOST_ROWS = 300_000
 _MOST_CELLS = 10_000_000
@@ -29,7 +29,7 @@ class Sample:
 def gather(batches: Iterable[Batch], most_unreadable: float = _MOST_UNREADABLE) -> Sample:
     """Past the limits it keeps whole stretches, evenly spread, so that bursts and trends stay visible."""
     kept: list[tuple[int, pa.Table]] = []
-    causes: Counter[Cause] = Counter()
+    causes: Counter[UnreadableReason] = Counter()
     seen = rows_read = rows = size = 0
     stride, schemaless = 1, False
     for batch in batches:
@@ -49,7 +49,9 @@ def gather(batches: Iterable[Batch], most_unreadable: float = _MOST_UNREADABLE) 
                 rows, size = sum(part.num_rows for _, part in kept), sum(part.nbytes for _, part in kept)
     if causes.total() > most_unreadable * (rows_read + causes.total()):
         share = f"{causes.total():,} of {rows_read + causes.total():,} records"
-        raise InputError(f"{share} are unreadable, too many for clean data: {CAUSES[causes.most_common(1)[0][0]]}")
+        raise InputError(
+            f"{share} are unreadable, too many for clean data: {UNREADABLE_TEXTS[causes.most_common(1)[0][0]]}"
+        )
     return Sample(_joined([part for _, part in kept]), rows_read, causes.total(), schemaless)
 
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from dqwatch.models.data.cells import as_texts, plain
 from dqwatch.models.data.findings import Finding, Reason
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.verdicts import Status, Verdicts
-from dqwatch.monitor.core.windows import Source, Window, Windows
-from dqwatch.monitor.formats.batch import CAUSES
-from dqwatch.monitor.incidents.events import Event
+from dqwatch.monitor.core.windows import RecordAddress, Window, Windower
+from dqwatch.monitor.formats.batch import UNREADABLE_TEXTS
+from dqwatch.monitor.incidents.events import AlertEvent
 from dqwatch.monitor.incidents.tracker import Tracker
 
-Kind = tuple[str, str]  # a column and a reason
+ColumnReason = tuple[str, str]  # a column and a reason
 _MOST_EXAMPLES = 200
 _MOST_POINTS = 600
 
@@ -33,7 +33,7 @@ class WindowLine(msgspec.Struct):
 
 
 @dataclass
-class Point:
+class ChartPoint:
     """One window, or several in a row once there are too many to draw."""
 
     first_row: int
@@ -59,22 +59,22 @@ class Summary:
 
     def __init__(
         self,
-        model: Model,
+        model: TrainedModel,
         window_size: int,
         log: Callable[[WindowLine], object] = id,
-        announce: Callable[[Event, int], object] = lambda event, row: None,
+        announce: Callable[[AlertEvent, int], object] = lambda event, row: None,
     ) -> None:
         """`announce` gets each event with the row that was being read when it came about."""
         self.model, self.window_size, self._log = model, window_size, log
         self._announce = announce
         self.statuses: Counter[Status] = Counter()
-        self.found: Counter[Kind] = Counter()
-        self.repaired: Counter[Kind] = Counter()
-        self.examples: dict[Kind, Example] = {}
-        self.points: list[Point] = []
+        self.found: Counter[ColumnReason] = Counter()
+        self.repaired: Counter[ColumnReason] = Counter()
+        self.examples: dict[ColumnReason, Example] = {}
+        self.points: list[ChartPoint] = []
         self.incidents: list[str] = []
         self.notes: list[str] = []
-        self.tracker, self._windows = Tracker.of(model, "file"), Windows(model, window_size)
+        self.tracker, self._windows = Tracker.of(model, "file"), Windower(model, window_size)
         self._windowed, self._point_rows = 0, window_size
 
     @property
@@ -87,11 +87,13 @@ class Summary:
         first, places, findings = self.statuses.total(), verdicts.batch.places(), []
         judged = first - self.statuses[Status.TOMBSTONE]
         self.statuses.update(verdicts.counts())
-        for window in self._windows.add(verdicts, lambda at: Source(0, first + places[at]), 0):
+        for window in self._windows.add(verdicts, lambda at: RecordAddress(0, first + places[at]), 0):
             self._follow(window, first + places[self._windowed + window.rows - 1 - judged])
         for position in verdicts.errors():
             cause = verdicts.batch.unreadable.get(position)
-            unread = [Finding(0, "", Reason.UNREADABLE, CAUSES[cause], None, None, 0.0, False)] if cause else []
+            unread = (
+                [Finding(0, "", Reason.UNREADABLE, UNREADABLE_TEXTS[cause], None, None, 0.0, False)] if cause else []
+            )
             own = unread or verdicts.findings[position]
             for finding in own:
                 finding.row, kind = first + places[position], (finding.column, finding.reason.value)
@@ -123,15 +125,15 @@ class Summary:
             self._announce(event, last_row)
         counts = window.rows, window.flagged, window.error_ratio
         self._log(WindowLine(first, *counts, [*window.columns()], alert, incident, self.model.id))
-        self._plot(Point(first, window.rows, window.flagged, incident is not None))
+        self._plot(ChartPoint(first, window.rows, window.flagged, incident is not None))
         if len(self.points) > _MOST_POINTS:
             points, self.points, self._point_rows = self.points, [], 2 * self._point_rows
             for point in points:
                 self._plot(point)
 
-    def _plot(self, new: Point) -> None:
+    def _plot(self, new: ChartPoint) -> None:
         if not self.points or self.points[-1].rows >= self._point_rows:
-            self.points.append(Point(new.first_row))
+            self.points.append(ChartPoint(new.first_row))
         last = self.points[-1]
         last.rows, last.flagged, last.incident = (
             last.rows + new.rows,

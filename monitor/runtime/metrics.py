@@ -9,12 +9,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from dqwatch.models.model import Model
-from dqwatch.monitor.core.router import Relayed
+from dqwatch.models.model import TrainedModel
+from dqwatch.monitor.core.router import Routed
 from dqwatch.monitor.core.segments import OTHER
 from dqwatch.monitor.core.verdicts import Status
 from dqwatch.monitor.core.windows import Window
-from dqwatch.monitor.incidents.events import Kind
+from dqwatch.monitor.incidents.events import IncidentType
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.incidents.tracker import Tracker
 
@@ -60,7 +60,7 @@ class Metrics:
         timer: AbstractContextManager[object] = self._stages[stage].time()
         return timer
 
-    def show_model(self, model: Model) -> None:
+    def show_model(self, model: TrainedModel) -> None:
         self._model.clear()
         self._model.labels(model.id, model.provenance.recipe.method, self._segment).set(1)
         self._rejected.set(0)
@@ -72,10 +72,10 @@ class Metrics:
     def follow(self, tracker: Tracker | None) -> None:
         self._incidents.tracker = tracker
 
-    def count_records(self, relayed: Relayed, now: float) -> None:
-        for status, count in relayed.verdicts.counts().items():
+    def count_records(self, routed: Routed, now: float) -> None:
+        for status, count in routed.verdicts.counts().items():
             self._records.labels(status).inc(count)
-        found = relayed.verdicts.findings.values()
+        found = routed.verdicts.findings.values()
         kinds = collections.Counter((f.column, f.reason, f.applied) for findings in found for f in findings)
         for (column, reason, applied), count in kinds.items():
             if len(self._kinds) < MOST_FINDING_SERIES:
@@ -106,9 +106,9 @@ class _Incidents(Collector):
 
     def collect(self) -> Iterator[Metric]:
         tracker = self.tracker
-        incidents, known = (tracker.open, tracker.spreads) if tracker else ([], {})
+        incidents, known = (tracker.open, tracker.histograms) if tracker else ([], {})
         counts = GaugeMetricFamily("dqwatch_incidents_open", "Open incidents, by type.", labels=["type"])
-        for kind in get_args(Kind):
+        for kind in get_args(IncidentType):
             counts.add_metric([kind], sum(incident.type == kind for incident in incidents))
         labels = ["incident", "type", "reason", "columns", "segment"]
         details = GaugeMetricFamily("dqwatch_incident_info", "1 for each open incident.", labels=labels)
@@ -117,7 +117,7 @@ class _Incidents(Collector):
             details.add_metric([one.id, one.type, next(iter(one.reasons)), columns, one.segment or ""], 1)
         meaning = "How far a column's latest stretch is from training, in total variation."
         drift = GaugeMetricFamily("dqwatch_drift_ratio", meaning, labels=["column"])
-        wanders = [*tracker.state.wanders.items()] if tracker else []
-        for name, wander in sorted(wanders, key=lambda item: -item[1].shift)[:_MOST_DRIFT_SERIES]:
-            drift.add_metric([name], wander.shift)
+        column_drifts = [*tracker.state.column_drifts.items()] if tracker else []
+        for name, column_drift in sorted(column_drifts, key=lambda item: -item[1].shift)[:_MOST_DRIFT_SERIES]:
+            drift.add_metric([name], column_drift.shift)
         yield from (counts, details, drift)

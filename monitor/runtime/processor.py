@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from dqwatch.models.errors import InputError, OutsideError
-from dqwatch.models.model import Model
-from dqwatch.monitor.core.router import Arrivals, Relay, Relayed
-from dqwatch.monitor.core.segments import Segments
-from dqwatch.monitor.core.windows import Window, Windows
+from dqwatch.models.model import TrainedModel
+from dqwatch.monitor.core.router import Arrivals, Routed, Router
+from dqwatch.monitor.core.segments import Segmenter
+from dqwatch.monitor.core.windows import Window, Windower
 from dqwatch.monitor.formats.codec import Codec
 from dqwatch.monitor.formats.json.codec import JSON
-from dqwatch.monitor.formats.wire_format import FramedCodec
-from dqwatch.monitor.incidents.events import Event
+from dqwatch.monitor.formats.wire_format import RegistryCodec
+from dqwatch.monitor.incidents.events import AlertEvent
 from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.runtime.metrics import Metrics
 from dqwatch.monitor.runtime.reload import ModelFile
@@ -28,35 +28,35 @@ _log = logging.getLogger("dqwatch")
 
 @dataclass
 class Step:
-    relayed: Relayed | None
+    routed: Routed | None
     windows: list[Window]  # those that it closed
 
 
-class Watch:
-    def __init__(self, model: Model | ModelFile, stream: str, settings: Settings, codec: Codec = JSON) -> None:
+class Processor:
+    def __init__(self, model: TrainedModel | ModelFile, stream: str, settings: Settings, codec: Codec = JSON) -> None:
         self.stream, self.settings, self._codec = stream, settings, codec
-        self.reads_frames = isinstance(codec, FramedCodec)
+        self.reads_schema_ids = isinstance(codec, RegistryCodec)
         self.metrics = Metrics(settings.segment)
         self._file = model if isinstance(model, ModelFile) else None
-        self._segments = Segments(settings.segment) if settings.segment else None
+        self._segments = Segmenter(settings.segment) if settings.segment else None
         self._recent: deque[bytes] = deque(maxlen=_TRIAL_RECORDS)
-        self._use(self._relay_for(model.load() if isinstance(model, ModelFile) else model))
+        self._use(self._router_for(model.load() if isinstance(model, ModelFile) else model))
 
     @property
-    def model(self) -> Model:
-        return self._relay.model
+    def model(self) -> TrainedModel:
+        return self._router.model
 
-    def _relay_for(self, model: Model) -> Relay:
-        return Relay(model, self.stream, self.settings, self._codec, self.metrics.timing)
+    def _router_for(self, model: TrainedModel) -> Router:
+        return Router(model, self.stream, self.settings, self._codec, self.metrics.timing)
 
-    def _use(self, relay: Relay) -> None:
-        self._relay = relay
-        self.metrics.show_model(relay.model)
+    def _use(self, router: Router) -> None:
+        self._router = router
+        self.metrics.show_model(router.model)
         self.forget()
 
     def forget(self) -> None:
         """Drops the open window, where its records are to be read again."""
-        self._windows = Windows(self.model, self.settings.window_size, self.settings.window_seconds)
+        self._windows = Windower(self.model, self.settings.window_size, self.settings.window_seconds)
 
     def new_tracker(self) -> Tracker:
         settings = self.settings
@@ -66,14 +66,14 @@ class Watch:
     def step(self, arrivals: Arrivals, now: float, closing: bool = False) -> Step:
         """To be called when there are no messages too, so that windows close on time."""
         step = Step(None, self._windows.expire(now))
-        if self._file and self._file.has_changed(now) and (relay := self._successor(self._file)):
+        if self._file and self._file.has_changed(now) and (router := self._successor(self._file)):
             step.windows += self._windows.close(now)
-            self._use(relay)
+            self._use(router)
         if values := arrivals.values:
-            step.relayed = relayed = self._relay.relay(arrivals)
+            step.routed = routed = self._router.route(arrivals)
             verdicts, judged, source, produced_at = (
-                relayed.verdicts,
-                relayed.judged,
+                routed.verdicts,
+                routed.judged,
                 arrivals.source,
                 arrivals.produced_at,
             )
@@ -86,29 +86,29 @@ class Watch:
         step.windows += self._windows.close(now) if closing else []
         return step
 
-    def count(self, step: Step, events: Sequence[Event], now: float) -> None:
+    def count(self, step: Step, events: Sequence[AlertEvent], now: float) -> None:
         """Once the step's outputs are safe."""
-        if step.relayed:
-            self.metrics.count_records(step.relayed, now)
+        if step.routed:
+            self.metrics.count_records(step.routed, now)
         self.metrics.count_windows(step.windows)
         for event in events:
             _log.warning("incident %s %s: %s", event.incident, event.status, event.cause)
 
-    def _successor(self, file: ModelFile) -> Relay | None:
+    def _successor(self, file: ModelFile) -> Router | None:
         try:
-            relay = self._relay_for(file.load())
-            self._try_out(relay)
+            router = self._router_for(file.load())
+            self._try_out(router)
         except Exception as error:  # whatever is wrong with the new model, the stream goes on
             cause = error if isinstance(error, InputError | OutsideError | OSError) else type(error).__name__
             _log.error("keeping model %s, as the new file is bad: %s", self.model.id, cause)
             self.metrics.reject_model()
             return None
-        _log.info("model %s takes the place of %s", relay.model.id, self.model.id)
-        return relay
+        _log.info("model %s takes the place of %s", router.model.id, self.model.id)
+        return router
 
-    def _try_out(self, relay: Relay) -> None:
+    def _try_out(self, router: Router) -> None:
         """A model of other records would flag them all, and might repair some."""
         bodies = [*self._recent]
-        new, old = (len(one.judge(bodies).errors()) for one in (relay, self._relay))
+        new, old = (len(one.judge(bodies).errors()) for one in (router, self._router))
         if len(bodies) >= _LEAST_TRIAL and new - old > _WORSE_BY * len(bodies):
             raise InputError(f"it flags {new} of the last {len(bodies)} records, and the model in use {old}")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dqwatch.models.model import Model
+from dqwatch.models.model import TrainedModel
 from dqwatch.models.placement import load_model
 
 _LOOK_SECONDS = 1.0
@@ -21,7 +21,7 @@ class ModelFile:
             return ()
         return found.st_ino, found.st_size, found.st_mtime_ns
 
-    def load(self) -> Model:
+    def load(self) -> TrainedModel:
         return load_model(self.path, self._device)
 
     def has_changed(self, now: float) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.core.router import Relayed
+from dqwatch.monitor.core.router import Routed
 from dqwatch.monitor.core.verdicts import Status
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -18,7 +18,7 @@ _STRING_OR_NON_NUMBER = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity'
 _NONE = msgspec.Raw(b"[]")
 
 
-class Result(msgspec.Struct, omit_defaults=True):
+class RecordResult(msgspec.Struct, omit_defaults=True):
     status: Status
     record: msgspec.Raw | None
     findings: msgspec.Raw
@@ -51,17 +51,17 @@ def split_json(body: bytes) -> list[bytes]:
     return items
 
 
-def results(records: Sequence[bytes], relayed: Relayed) -> list[Result]:
-    found = [Result(Status.CLEAN, _strict(record), _NONE) for record in records]
-    for at in relayed.verdicts.batch.passed:
+def results(records: Sequence[bytes], routed: Routed) -> list[RecordResult]:
+    found = [RecordResult(Status.CLEAN, _strict(record), _NONE) for record in records]
+    for at in routed.verdicts.batch.passed:
         found[at].status = Status.TOMBSTONE
-    for at, rewrite in relayed.rewrites.items():
+    for at, rewrite in routed.outcomes.items():
         headers = dict(rewrite.headers)
         if "dq-reason" in headers:
-            found[at] = Result(Status.UNREADABLE, None, _NONE, headers["dq-reason"].decode())
+            found[at] = RecordResult(Status.UNREADABLE, None, _NONE, headers["dq-reason"].decode())
         else:
             status = Status(headers["dq-status"].decode())
-            found[at] = Result(status, _strict(rewrite.value), msgspec.Raw(headers.get("dq-findings", b"[]")))
+            found[at] = RecordResult(status, _strict(rewrite.value), msgspec.Raw(headers.get("dq-findings", b"[]")))
     return found
 
 

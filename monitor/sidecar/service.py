@@ -15,9 +15,9 @@ from aiohttp import web
 from dqwatch.models.errors import InputError, LastingError
 from dqwatch.monitor.core.router import Arrivals
 from dqwatch.monitor.core.verdicts import Status
-from dqwatch.monitor.core.windows import Source
-from dqwatch.monitor.incidents.events import Event
-from dqwatch.monitor.runtime.processor import Step, Watch
+from dqwatch.monitor.core.windows import RecordAddress
+from dqwatch.monitor.incidents.events import AlertEvent
+from dqwatch.monitor.runtime.processor import Processor, Step
 from dqwatch.monitor.sidecar.bodies import results, split_json, split_lines
 
 MOST_RECORDS = 100_000  # in a request
@@ -48,13 +48,13 @@ def _json(body: bytes) -> web.Response:
 class Service:
     """All scoring happens on one thread, in the order that requests arrive."""
 
-    def __init__(self, watch: Watch, token: str | None, body_limit: int) -> None:
-        self._watch, self._token, self._body_limit = watch, token, body_limit
-        self._tracker, self._thread = watch.new_tracker(), ThreadPoolExecutor(1)
-        self._events: deque[Event] = deque(maxlen=_KEPT_EVENTS)
+    def __init__(self, processor: Processor, token: str | None, body_limit: int) -> None:
+        self._processor, self._token, self._body_limit = processor, token, body_limit
+        self._tracker, self._thread = processor.new_tracker(), ThreadPoolExecutor(1)
+        self._events: deque[AlertEvent] = deque(maxlen=_KEPT_EVENTS)
         self._seen = self._waiting = self._arriving = 0
         self.failure: LastingError | None = None
-        watch.metrics.follow(self._tracker)
+        processor.metrics.follow(self._tracker)
 
     def routes(self) -> list[web.RouteDef]:
         description = (files(__package__) / "openapi.json").read_bytes()
@@ -137,20 +137,20 @@ class Service:
         for start in range(0, max(len(records), 1), _RECORDS_AT_ONCE):
             some = records[start : start + _RECORDS_AT_ONCE]
             step, new = self._step(some, budget)
-            own = results(some, step.relayed) if step.relayed else []
+            own = results(some, step.routed) if step.routed else []
             budget -= sum(len(result.findings) for result in own if result.status is not Status.CLEAN)
             answers += own
             events += new
         incidents = [incident.id for incident in self._tracker.open]
-        answer = {"model": self._watch.model.id, "results": answers, "events": events, "incidents": incidents}
+        answer = {"model": self._processor.model.id, "results": answers, "events": events, "incidents": incidents}
         return msgspec.json.encode(answer)
 
-    def _step(self, records: Sequence[bytes], budget: int = 0) -> tuple[Step, list[Event]]:
+    def _step(self, records: Sequence[bytes], budget: int = 0) -> tuple[Step, list[AlertEvent]]:
         now, first = time.time(), self._seen
         self._seen += len(records)
-        step = self._watch.step(Arrivals(records, lambda at: Source(0, first + at), budget=budget), now)
-        self._tracker.use(self._watch.model)
+        step = self._processor.step(Arrivals(records, lambda at: RecordAddress(0, first + at), budget=budget), now)
+        self._tracker.use(self._processor.model)
         events = [event for window in step.windows for event in self._tracker.observe(window)] + self._tracker.tick(now)
         self._events += events
-        self._watch.count(step, events, now)
+        self._processor.count(step, events, now)
         return step, events

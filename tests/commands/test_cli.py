@@ -47,9 +47,9 @@ def test_train_shows_roles_takes_overrides_and_keeps_a_given_graph(folder):
     assert "total = subtotal + shipping_fee - discount" in done.stdout
     model = store.load(folder / "m")
     assert model.provenance.recipe.graph.edges == (("customer.city", "discount"),)
-    scorer = model.method.scorer
-    discount, city = (scorer.encoder.node_of[model.names.index(name)] for name in ("discount", "customer.city"))
-    assert scorer.dquag.neighbours[discount, 0] == city
+    cascade = model.method.cascade
+    discount, city = (cascade.encoder.node_of[model.names.index(name)] for name in ("discount", "customer.city"))
+    assert cascade.dquag.neighbours[discount, 0] == city
 
 
 def test_check_reports_an_incident_by_window_and_by_exit_status(folder, model, model_path):

@@ -15,14 +15,14 @@ from dqwatch.models.data.cells import as_numbers, as_times, plain
 from dqwatch.models.data.repairs import SAFE_REPAIRS
 from dqwatch.models.errors import InputError
 from dqwatch.models.profiling.roles import profile_columns
-from dqwatch.monitor.commands.check import Outputs, check
+from dqwatch.monitor.commands.check import CheckPaths, check
 from dqwatch.monitor.commands.train import from_file
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.formats.paths import flatten
 from dqwatch.monitor.offline import sampling
 from dqwatch.monitor.offline.files.base import TextOptions
-from tests.helpers import LIKELY, encode, relay
+from tests.helpers import LIKELY, encode, route
 
 PLAIN = TextOptions()
 
@@ -38,7 +38,7 @@ def records(good_orders):
 def checked(model_path, tmp_path):
     def run(name, content, options=PLAIN):
         (tmp_path / name).write_bytes(content)
-        outputs = Outputs(tmp_path / "findings.jsonl", tmp_path / f"repaired-{name}")
+        outputs = CheckPaths(tmp_path / "findings.jsonl", tmp_path / f"repaired-{name}")
         check(model_path, tmp_path / name, options, outputs, 1000, LIKELY, "cpu")
         return [json.loads(line) for line in outputs.findings.read_text().splitlines()], outputs.repaired.read_bytes()
 
@@ -160,8 +160,8 @@ def test_parquet_keeps_its_types_and_every_format_gives_the_same_verdicts(checke
     def verdicts(findings):
         return [(f["row"], f["column"], f["reason"], f["suggested"], f["p_value"], f["applied"]) for f in findings]
 
-    rewrites = relay(model, [*map(encode, dirty)], LIKELY).rewrites
-    streamed = [f | {"row": at} for at, r in rewrites.items() for f in json.loads(dict(r.headers)["dq-findings"])]
+    outcomes = route(model, [*map(encode, dirty)], LIKELY).outcomes
+    streamed = [f | {"row": at} for at, r in outcomes.items() for f in json.loads(dict(r.headers)["dq-findings"])]
     assert len(findings) == 3
     assert verdicts(streamed) == verdicts(findings)
     assert verdicts(checked("data.csv", as_csv(dirty).encode())[0]) == verdicts(findings)
@@ -179,7 +179,7 @@ def test_a_repair_that_the_columns_type_cannot_hold_is_not_applied(checked, good
 
 def test_text_in_a_findings_spreadsheet_stays_text(model_path, tmp_path, good_orders):
     (tmp_path / "data.jsonl").write_bytes(encode(good_orders[0] | {"product": "=1+1", "discount": -900}))
-    check(model_path, tmp_path / "data.jsonl", PLAIN, Outputs(tmp_path / "f.csv"), 1000, SAFE_REPAIRS, "cpu")
+    check(model_path, tmp_path / "data.jsonl", PLAIN, CheckPaths(tmp_path / "f.csv"), 1000, SAFE_REPAIRS, "cpu")
     observed = {row["column"]: row["observed"] for row in csv.DictReader((tmp_path / "f.csv").read_text().splitlines())}
     assert (observed["product"], observed["discount"]) == ("'=1+1", "-900")
 

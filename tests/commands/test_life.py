@@ -9,7 +9,7 @@ from dqwatch.models import store
 from dqwatch.models.accepting import accept
 from dqwatch.monitor.core.router import Arrivals
 from dqwatch.monitor.demo.orders import in_cents
-from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.runtime.reload import ModelFile
 from dqwatch.monitor.settings import Settings
 from tests.helpers import ROOT, assert_refused, dqwatch, encode, some_orders, table_of
@@ -68,19 +68,19 @@ def test_refresh_keeps_the_model_where_all_is_one_incident(model_path, tmp_path)
 
 def test_a_swap_ends_the_window_and_a_model_of_other_records_is_refused(model, model_path, good_orders, tmp_path):
     path = shutil.copy(model_path, tmp_path / "m")
-    watch, bodies = (
-        Watch(ModelFile(path, "cpu"), "orders", Settings(window_seconds=1e9)),
+    processor, bodies = (
+        Processor(ModelFile(path, "cpu"), "orders", Settings(window_seconds=1e9)),
         [*map(encode, good_orders[:50])],
     )
 
     def step(now):
-        return [(window.rows, window.model) for window in watch.step(Arrivals(bodies), now).windows]
+        return [(window.rows, window.model) for window in processor.step(Arrivals(bodies), now).windows]
 
     assert step(10) == []
     shutil.copy(next((ROOT / "tests/stored").glob("*default*")), path)
-    assert (step(20), watch.model.id) == ([], model.id)
+    assert (step(20), processor.model.id) == ([], model.id)
     path.unlink()
-    assert (step(30), watch.model.id) == ([], model.id)
+    assert (step(30), processor.model.id) == ([], model.id)
     store.save(newer := accept(model, {"product": ["sofa"]}), path)
-    assert (step(40), watch.model.id) == ([(150, model.id)], newer.id)
+    assert (step(40), processor.model.id) == ([(150, model.id)], newer.id)
     assert msgspec.json.encode(store.load(path).columns) == msgspec.json.encode(newer.columns)

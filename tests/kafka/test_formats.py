@@ -15,7 +15,7 @@ from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.formats.selection import choose_codec
 from dqwatch.monitor.kafka.client.cluster import Cluster
 from dqwatch.monitor.kafka.client.ranges import Bounds, read_range
-from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.settings import Settings
 from tests.helpers import dqwatch, encode
 from tests.kafka.harness.client import keyed, watching
@@ -54,7 +54,7 @@ def test_a_schema_id_in_a_header_is_read_and_stays_there(kafka, model, good_orde
         true = [*map(write, good_orders[:2])]
         kafka.send(topic, [true[0], write(in_cents(good_orders[1])), true[0] | {"value": None}])
         codec = choose_codec(registry.url, {}, None, topic)
-        with watching(kafka, topic, Watch(model, topic, Settings(), codec)):
+        with watching(kafka, topic, Processor(model, topic, Settings(), codec)):
             out = kafka.reader(f"{topic}.repaired").wait_for(3)
         assert [m.value() for m in out] == [true[0]["value"], true[1]["value"], None]
         assert [m.headers()[:1] for m in out] == [true[0]["headers"]] * 3

@@ -53,7 +53,7 @@ def test_the_incident_of_a_stopped_trial_is_resolved_once_and_that_of_a_running_
         recover(kafka, faulty, good_orders)
         alerts.events(4)
     with watching(kafka, faulty, model, group=f"{faulty}-trial", observe_only=True) as trial:
-        eventually(lambda: trial.watch.metrics.registry.get_sample_value("dqwatch_windows_total") >= 2)
+        eventually(lambda: trial.processor.metrics.registry.get_sample_value("dqwatch_windows_total") >= 2)
         alerts.drain(2)
     assert histories(alerts.events()) == [["firing", "resolved"]] * 2
 

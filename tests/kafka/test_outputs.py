@@ -15,8 +15,8 @@ from confluent_kafka.admin import (
 from dqwatch.models.errors import LastingError
 from dqwatch.monitor.kafka.client.cluster import Cluster
 from dqwatch.monitor.kafka.outputs import topic_configs
-from dqwatch.monitor.kafka.outputs.provisioning import Outputs
-from dqwatch.monitor.kafka.outputs.topic_configs import Profile
+from dqwatch.monitor.kafka.outputs.provisioning import Provisioner
+from dqwatch.monitor.kafka.outputs.topic_configs import TopicDescription
 from dqwatch.monitor.kafka.topics import Topics
 from tests.helpers import assert_refused, dqwatch, encode
 from tests.kafka.harness.broker import Broker
@@ -68,7 +68,7 @@ def command(verb, kafka, model_path, topic, *options):
 
 
 def prepare(kafka, topic, *allowed):
-    return Outputs(Cluster(kafka.brokers, {}), Topics.named_after(topic), True, allowed).prepare(compare=True)
+    return Provisioner(Cluster(kafka.brokers, {}), Topics.named_after(topic), True, allowed).prepare(compare=True)
 
 
 def test_a_replicated_history_older_than_the_broker_takes_is_delivered_and_kept(kafka, start_monitor, good_orders):
@@ -124,8 +124,8 @@ def test_a_state_topic_that_forgets_is_refused(kafka):
 
 def test_tiering_is_inherited_and_compared():
     """No broker here has a remote store."""
-    tiered = Profile(1, 1, {"remote.storage.enable": "true", "local.retention.ms": "60000"})
-    local = Profile(1, 1, {"remote.storage.enable": "false", "local.retention.ms": "-2"})
+    tiered = TopicDescription(1, 1, {"remote.storage.enable": "true", "local.retention.ms": "60000"})
+    local = TopicDescription(1, 1, {"remote.storage.enable": "false", "local.retention.ms": "-2"})
     assert (topic_configs.for_records(tiered), topic_configs.for_records(local)) == (tiered.settings, {})
     assert [one.setting for one in topic_configs.record_shortfalls(local, tiered)] == ["remote.storage.enable"]
     assert [*topic_configs.record_shortfalls(tiered, local)] == []

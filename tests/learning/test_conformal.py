@@ -16,7 +16,7 @@ SPLITS = 4000
 def clean_scores(model):
     """Real row scores. Most rows tie as cleared, so ties are broken at random, as the lower bound needs."""
     framer = model.framer
-    scores = model.method.scorer.row_scores(framer.frame(framer.arrays(table_of(some_orders(8000, seed=5)))))
+    scores = model.method.cascade.row_scores(framer.frame(framer.arrays(table_of(some_orders(8000, seed=5)))))
     return scores + np.random.default_rng(0).uniform(0, 1e-6, len(scores))
 
 
@@ -63,7 +63,7 @@ def test_on_a_noisy_table_the_quantile_decides_and_keeps_the_rate_from_both_side
     held_out = model.provenance.held_out
     above = math.floor(rate * (held_out + 1))
     least, most = beta.ppf([0.001, 0.999], above, held_out + 1 - above)  # of one model's own rate
-    scores = model.method.scorer.row_scores(model.framer.frame(model.framer.arrays(new)))
+    scores = model.method.cascade.row_scores(model.framer.frame(model.framer.arrays(new)))
     assert np.mean(scores > LEAST_THRESHOLD) > most  # so it would fail with no calibration
     assert least < len({finding.row for finding in model.check(new).findings}) / len(new) < most
     assert len(model.method.reference) == held_out  # also the rows that look like a wrong scale

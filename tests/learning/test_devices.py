@@ -7,7 +7,7 @@ import torch
 from dqwatch.models import placement, store, training
 from dqwatch.models.data.calendar import date_part
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.profiling.relations import Lookup
+from dqwatch.models.profiling.relations import FunctionalDependency
 from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from tests.helpers import some_orders, table_of, times_swapped
@@ -30,7 +30,7 @@ def frame_on(model, device):
 
 def test_encoding_with_tensors_gives_the_verdicts_of_numpy(model, model_path):
     with_tensors = store.load(model_path)
-    with_tensors.method.scorer.on_device = True
+    with_tensors.method.cascade.on_device = True
     assert cells_of(with_tensors, TABLE) == cells_of(model, TABLE)
 
 
@@ -39,7 +39,7 @@ def test_dates_and_lookups_on_two_keys_work_on_tensors():
     assert date_part(seconds, "year")[:5].tolist() == [-1199, 1969, 1970, 2000, 3237]
     for part in ("year", "month", "day"):
         np.testing.assert_array_equal(date_part(torch.from_numpy(seconds), part), date_part(seconds, part))
-    lookup = Lookup(2, (0, 1), ((1.0, 1.0, 2.5), (7.0, 1e9, 7.0)), (10.0, 20.0, 30.0))
+    lookup = FunctionalDependency(2, (0, 1), ((1.0, 1.0, 2.5), (7.0, 1e9, 7.0)), (10.0, 20.0, 30.0))
     values = np.array([[1, 1, 2.5, 2.5, 2.51, np.nan], [7, 1e9, 7, 1e9, 7, 7], [10, 20, 31, 1, 1, 1]])
     assert lookup.status(values).tolist() == lookup.status(torch.from_numpy(values)).tolist() == [1, 1, -1, 0, 0, 0]
 
@@ -47,8 +47,8 @@ def test_dates_and_lookups_on_two_keys_work_on_tensors():
 def test_the_work_that_every_row_costs_never_waits_for_the_device(model_path):
     """PyTorch's meta device holds no values: it raises where a GPU would be waited for, or mixed with the CPU."""
     model = store.load(model_path, torch.device("meta"))
-    assert model.method.scorer.screen
-    unclear, _, _ = model.method.scorer.first_look(frame_on(model, "meta"))
+    assert model.method.cascade.prefilter
+    unclear, _, _ = model.method.cascade.first_look(frame_on(model, "meta"))
     assert (unclear.device.type, *unclear.shape) == ("meta", 5000)
 
 
@@ -65,7 +65,7 @@ def test_auto_tries_a_batch_against_the_cpu(model_path, monkeypatch, caplog, fau
     load, card = store.load, torch.device("meta")
     on_card = load(model_path, card) if fault == "fails" else load(model_path)
     if fault == "differs":
-        on_card.method.scorer.dquag.measure.weight.data.neg_()
+        on_card.method.cascade.dquag.measure.weight.data.neg_()
     monkeypatch.setattr(placement, "choose_device", lambda name: card)
     monkeypatch.setattr(store, "load", lambda path, device=None: on_card if device else load(path))
     assert (placement.load_model(model_path, "auto") is on_card, logged in caplog.text) == (fault is None, True)
@@ -73,10 +73,10 @@ def test_auto_tries_a_batch_against_the_cpu(model_path, monkeypatch, caplog, fau
 
 def test_the_screen_clears_most_rows_and_hides_almost_nothing(model, model_path):
     unscreened = store.load(model_path)
-    unscreened.method.scorer.screen = None
+    unscreened.method.cascade.prefilter = None
     screened, whole = cells_of(model, TABLE), cells_of(unscreened, TABLE)
     assert len(screened ^ whole) <= 0.01 * len(whole)
-    assert model.method.scorer.first_look(model.framer.frame(model.framer.arrays(TABLE)))[0].float().mean() < 0.4
+    assert model.method.cascade.first_look(model.framer.frame(model.framer.arrays(TABLE)))[0].float().mean() < 0.4
 
 
 @needs_cuda
@@ -99,9 +99,9 @@ def test_a_model_trained_on_cuda_keeps_its_guarantee_on_both(tmp_path):
 def test_cuda_is_not_waited_for_in_the_first_look(model_path):
     model = store.load(model_path, CUDA)
     frame = frame_on(model, CUDA)
-    model.method.scorer.first_look(frame)  # copies the tables
+    model.method.cascade.first_look(frame)  # copies the tables
     torch.cuda.set_sync_debug_mode("error")
     try:
-        assert model.method.scorer.first_look(frame)[0].is_cuda
+        assert model.method.cascade.first_look(frame)[0].is_cuda
     finally:
         torch.cuda.set_sync_debug_mode("default")

@@ -6,10 +6,10 @@ from torch import nn
 from torch_geometric.nn import GATConv, GINConv
 
 from dqwatch.models.features.encoding import FEATURES
-from dqwatch.models.nn.cdc import CDC, INPUTS
+from dqwatch.models.nn.cdc import CDC, CDC_INPUTS
 from dqwatch.models.nn.dquag import DQuaG
 from dqwatch.models.nn.layers import GraphAttention, GraphIsomorphism
-from dqwatch.models.nn.prefilter import Screen
+from dqwatch.models.nn.prefilter import Prefilter
 
 NEIGHBOURS = torch.tensor([[1, 2], [0, 3], [4, 1], [0, 2], [3, 2]])
 EDGES = torch.stack([NEIGHBOURS.flatten(), torch.arange(5).repeat_interleave(2)])
@@ -49,14 +49,14 @@ def test_isomorphism_is_gin():
 
 def test_in_a_wide_table_a_screened_cell_hears_its_neighbours_and_no_others():
     ring = (torch.arange(60)[:, None] + torch.arange(1, 7)) % 60
-    screen, tokens, features = Screen([9] * 60, ring), torch.full((60, 8), 7), torch.randn(60, len(FEATURES), 8)
-    before = screen.cell_odds(tokens, features)
+    prefilter, tokens, features = Prefilter([9] * 60, ring), torch.full((60, 8), 7), torch.randn(60, len(FEATURES), 8)
+    before = prefilter.cell_odds(tokens, features)
     features[10] += 3
-    assert (screen.cell_odds(tokens, features) != before).any(1).nonzero().flatten().tolist() == [6, 7, 8, 9, 10]
+    assert (prefilter.cell_odds(tokens, features) != before).any(1).nonzero().flatten().tolist() == [6, 7, 8, 9, 10]
 
 
 def test_a_predictor_does_not_see_its_own_cell():
-    network, tokens, inputs = CDC(SIZES), torch.full((5, 1), 7), torch.zeros(5, INPUTS, 1)
+    network, tokens, inputs = CDC(SIZES), torch.full((5, 1), 7), torch.zeros(5, CDC_INPUTS, 1)
     before = network(tokens, inputs)
     tokens[2], inputs[2] = 30, 2.0
     after = network(tokens, inputs)
@@ -71,7 +71,7 @@ def test_the_networks_keep_all_their_tensors_on_their_device():
         torch.zeros(5, len(FEATURES), 4, device="meta"),
     )
     cells, rows = DQuaG(SIZES, NEIGHBOURS).to("meta")(tokens, features)
-    chances = CDC(SIZES).to("meta")(tokens, features[:, :INPUTS])
+    chances = CDC(SIZES).to("meta")(tokens, features[:, :CDC_INPUTS])
     assert [(t.device.type, *t.shape) for t in (cells, rows, chances)] == [
         ("meta", 5, 4),
         ("meta", 4),

@@ -14,7 +14,7 @@ from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import GivenGraph, GraphLayers, MethodName, Recipe
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.incidents.ratio_test import RatioTest
-from tests.helpers import dqwatch, encode, relay, some_orders, table_of
+from tests.helpers import dqwatch, encode, route, some_orders, table_of
 
 RECIPES = {
     "default": Recipe(),
@@ -70,10 +70,10 @@ def test_a_stored_model_gives_the_same_findings(trained, tmp_path):
 
 def test_it_serves_a_stream_of_odd_records(trained):
     odd = [{}, CLEAN[0] | {"total": "abc", "product": "sofa", "quantity": None, "discount": 1e300}, MIXED[0]]
-    relayed = relay(trained, [*map(encode, odd), None], ALL)
-    assert set(relayed.rewrites) == {0, 1, 2}
-    assert all(json.loads(dict(rewrite.headers)["dq-findings"]) for rewrite in relayed.rewrites.values())
-    assert relay(trained, []).rewrites == {}
+    routed = route(trained, [*map(encode, odd), None], ALL)
+    assert set(routed.outcomes) == {0, 1, 2}
+    assert all(json.loads(dict(rewrite.headers)["dq-findings"]) for rewrite in routed.outcomes.values())
+    assert route(trained, []).outcomes == {}
 
 
 @pytest.mark.parametrize("name", ["default", "cdc", "gat-gin"])

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from dqwatch.models.data.frame import Framer
-from dqwatch.models.profiling.discovery import mine_relations
+from dqwatch.models.profiling.discovery import discover_relations
 from dqwatch.models.profiling.roles import profile_columns
 
 ROWS = 3000
@@ -12,7 +12,7 @@ ROWS = 3000
 def mined(**columns):
     table = pa.table(columns)
     framer = Framer(profile_columns(table, {}))
-    relations = mine_relations(framer.columns, framer.frame(framer.arrays(table), True), np.random.default_rng(0))
+    relations = discover_relations(framer.columns, framer.frame(framer.arrays(table), True), np.random.default_rng(0))
     return {relation.describe(table.column_names) for relation in relations}
 
 

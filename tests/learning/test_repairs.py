@@ -6,7 +6,7 @@ import pytest
 
 from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairMode
 from dqwatch.monitor.demo.orders import in_cents, mistyped
-from tests.helpers import LIKELY, outcomes, some_orders, table_of, times_swapped, train
+from tests.helpers import LIKELY, results_of, some_orders, table_of, times_swapped, train
 
 
 def swapped(one, other):
@@ -44,7 +44,7 @@ RESTORED = PROVEN | UNPROVEN
 def test_likely_undoes_a_recognised_cause_and_safe_only_a_proven_one(model, good_orders, name, mode):
     records, (spoil, reason), restored = good_orders[:200], RESTORED[name], 0
     spoilt = [*map(spoil, records)]
-    for true, dirty, (result, findings) in zip(records, spoilt, outcomes(model, spoilt, mode)):
+    for true, dirty, (result, findings) in zip(records, spoilt, results_of(model, spoilt, mode)):
         assert result in (true, dirty)
         restored += result == true and {finding.reason for finding in findings} == {reason}
     assert restored >= 190 if name in PROVEN or mode is RepairMode.LIKELY else restored == 0
@@ -53,25 +53,27 @@ def test_likely_undoes_a_recognised_cause_and_safe_only_a_proven_one(model, good
 def test_a_column_can_take_likely_by_itself(model, good_orders):
     true = good_orders[0]
     dirty = mistyped(true) | {"delivery": true["delivery"].upper()}
-    assert outcomes(model, [dirty], product=RepairMode.LIKELY)[0][0] == dirty | {"product": true["product"]}
+    assert results_of(model, [dirty], product=RepairMode.LIKELY)[0][0] == dirty | {"product": true["product"]}
 
 
 def test_a_repair_that_is_only_suggested_is_no_witness_for_the_next(model, good_orders):
     lost = [o | {"customer": {"city": o["customer"]["city"].upper(), "country": None}} for o in good_orders[:50]]
-    assert [result for result, _ in outcomes(model, lost)] == lost
-    assert [result for result, _ in outcomes(model, lost, RepairMode.LIKELY)] == good_orders[:50]
+    assert [result for result, _ in results_of(model, lost)] == lost
+    assert [result for result, _ in results_of(model, lost, RepairMode.LIKELY)] == good_orders[:50]
 
 
 def test_swapped_times_name_both_columns_and_a_wrong_zone_is_not_swapped_back(model, good_orders):
-    results = outcomes(model, [*map(times_swapped, good_orders[:200])], RepairMode.LIKELY)
+    results = results_of(model, [*map(times_swapped, good_orders[:200])], RepairMode.LIKELY)
     assert all(
         findings and result in (true, times_swapped(true)) for true, (result, findings) in zip(good_orders, results)
     )
     named = [[(finding.column, finding.reason) for finding in findings] for _, findings in results]
     assert named.count([("ordered_at", "swapped"), ("shipped_at", "swapped")]) >= 190
     shifted = [o | {"shipped_at": o["shipped_at"].replace("+00:00", "+09:00")} for o in good_orders[:500]]
-    assert sum(result != dirty for dirty, (result, _) in zip(shifted, outcomes(model, shifted, RepairMode.LIKELY))) <= 5
-    assert not any(f.applied for _, own in outcomes(model, [*map(times_swapped, good_orders[:200])]) for f in own)
+    assert (
+        sum(result != dirty for dirty, (result, _) in zip(shifted, results_of(model, shifted, RepairMode.LIKELY))) <= 5
+    )
+    assert not any(f.applied for _, own in results_of(model, [*map(times_swapped, good_orders[:200])]) for f in own)
 
 
 TRUE_CHANGES = {
@@ -90,7 +92,7 @@ TRUE_CHANGES = {
 @pytest.mark.parametrize("change", TRUE_CHANGES.values(), ids=TRUE_CHANGES)
 def test_what_may_be_true_is_flagged_and_never_overwritten(model, good_orders, change):
     records = [*map(change, good_orders[:300])]
-    results = outcomes(model, records)
+    results = results_of(model, records)
     assert [result for result, _ in results] == records
     assert sum(bool(findings) for _, findings in results) > 280
 
@@ -98,7 +100,7 @@ def test_what_may_be_true_is_flagged_and_never_overwritten(model, good_orders, c
 def test_a_free_order_and_a_new_town_like_a_known_one_are_left_alone(model, good_orders):
     free = [o | {"discount": o["subtotal"], "total": o["shipping_fee"]} for o in good_orders[:300]]
     new = [o | {"customer": {"city": "Hambrug", "country": "DE"}} for o in good_orders[:100]]
-    assert [result for result, _ in outcomes(model, free + new)] == free + new
+    assert [result for result, _ in results_of(model, free + new)] == free + new
 
 
 def test_a_year_on_is_no_error(model):
@@ -106,7 +108,7 @@ def test_a_year_on_is_no_error(model):
 
 
 def test_the_explanation_gives_the_sum_and_the_interval_holds_the_truth(model, good_orders):
-    results = outcomes(model, [*map(in_cents, good_orders[:300])])
+    results = results_of(model, [*map(in_cents, good_orders[:300])])
     (finding,), total = results[0][1], good_orders[0]["total"]
     assert finding.explanation == (
         f"total {round(total * 100)} seems to be 100 times the true {total:g}: "
@@ -120,18 +122,18 @@ def test_the_explanation_gives_the_sum_and_the_interval_holds_the_truth(model, g
 def test_all_imputes_what_likely_leaves_and_a_column_can_opt_out(model, good_orders):
     true = good_orders[0]
     dirty = mistyped(true) | {"total": round(true["total"] + 777.77, 2)}
-    assert outcomes(model, [dirty], RepairMode.LIKELY)[0][0] == dirty | {"product": true["product"]}
-    assert outcomes(model, [dirty], RepairMode.ALL)[0][0] == true
-    assert outcomes(model, [dirty], RepairMode.ALL, product=RepairMode.NONE)[0][0] == mistyped(true)
+    assert results_of(model, [dirty], RepairMode.LIKELY)[0][0] == dirty | {"product": true["product"]}
+    assert results_of(model, [dirty], RepairMode.ALL)[0][0] == true
+    assert results_of(model, [dirty], RepairMode.ALL, product=RepairMode.NONE)[0][0] == mistyped(true)
     crossed = swapped("quantity", "total")(true)
-    assert outcomes(model, [crossed], quantity=RepairMode.NONE)[0][0] == crossed
+    assert results_of(model, [crossed], quantity=RepairMode.NONE)[0][0] == crossed
     unknown = true | {"order_id": None, "product": "sofa", "unit_price": 999.0, "subtotal": 999.0, "quantity": 1}
-    assert outcomes(model, [unknown], RepairMode.ALL)[0][0].items() >= {"order_id": None, "product": "sofa"}.items()
+    assert results_of(model, [unknown], RepairMode.ALL)[0][0].items() >= {"order_id": None, "product": "sofa"}.items()
 
 
 def test_pounds_for_kilograms_are_only_suggested(model, good_orders):
     heavy = [o | {"total": round(o["total"] * 2.20462262, 2)} for o in good_orders[:100]]
-    found = [findings[0] for _, findings in outcomes(model, heavy, RepairMode.LIKELY)]
+    found = [findings[0] for _, findings in results_of(model, heavy, RepairMode.LIKELY)]
     assert not any(finding.applied for finding in found)
     assert sum(f.reason == "scale" and float(f.suggested) == o["total"] for f, o in zip(found, good_orders)) > 60
 
@@ -145,9 +147,9 @@ def test_repairing_a_repaired_record_changes_nothing(model, good_orders, mode):
         for spoil in random.sample(spoilers, 3):
             dirty |= {key: value for key, value in spoil(order).items() if value != order[key]}
         records.append(dirty)
-    once = [result for result, _ in outcomes(model, records, mode)]
+    once = [result for result, _ in results_of(model, records, mode)]
     assert sum(before != after for before, after in zip(records, once)) > (600 if mode is RepairMode.SAFE else 1000)
-    assert [result for result, _ in outcomes(model, once, mode)] == once
+    assert [result for result, _ in results_of(model, once, mode)] == once
 
 
 def test_training_data_with_errors_and_duplicates_still_teaches(good_orders):
@@ -158,7 +160,8 @@ def test_training_data_with_errors_and_duplicates_still_teaches(good_orders):
     assert len({finding.row for finding in model.check(table_of(good_orders[:3000])).findings}) < 50
     spoilt = [*map(in_cents, good_orders[:100]), *(o | {"product": o["product"].title()} for o in good_orders[100:200])]
     assert (
-        sum(result == true for true, (result, _) in zip(good_orders, outcomes(model, spoilt, RepairMode.LIKELY))) > 180
+        sum(result == true for true, (result, _) in zip(good_orders, results_of(model, spoilt, RepairMode.LIKELY)))
+        > 180
     )
 
 

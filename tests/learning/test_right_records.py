@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from dqwatch.models.data.repairs import RepairMode
-from tests.helpers import outcomes, repairs, table_of, train
+from tests.helpers import repairs, results_of, table_of, train
 
 
 class Shop:
@@ -77,7 +77,7 @@ def test_safe_never_changes_a_record_of_the_generator_that_training_saw(seed):
     # The records do tempt a repair, and `safe` does make one where the record proves it.
     assert len(repairs(model, mixed, RepairMode.LIKELY)) > 50
     cents = [record | {"total": round(record["total"] * 100)} for record in usual[:200]]
-    assert sum(result == true for true, (result, _) in zip(usual, outcomes(model, cents))) > 150
+    assert sum(result == true for true, (result, _) in zip(usual, results_of(model, cents))) > 150
 
 
 def payment(random):
@@ -103,7 +103,7 @@ def payments():
     random = Random(0)
     model = train(table_of([payment(random) for _ in range(3000)]))
     records = [payment(random) for _ in range(150)]
-    return model, [record for record, (_, findings) in zip(records, outcomes(model, records)) if not findings][:100]
+    return model, [record for record, (_, findings) in zip(records, results_of(model, records)) if not findings][:100]
 
 
 def findings_after(payments, mode=RepairMode.SAFE, **changes):
@@ -112,7 +112,7 @@ def findings_after(payments, mode=RepairMode.SAFE, **changes):
     changed = [
         record | {name: new(record) if callable(new) else new for name, new in changes.items()} for record in records
     ]
-    return [f for _, findings in outcomes(model, changed, mode) for f in findings if f.column in changes]
+    return [f for _, findings in results_of(model, changed, mode) for f in findings if f.column in changes]
 
 
 @pytest.mark.parametrize("change", [{"part": "ADAPTER-TYPEB-2M"}, {"account_id": 77_000}, {"origin": "IL"}], ids=str)

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dqwatch.models.data.columns import Role, State
+from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.frame import Framer
 from dqwatch.models.errors import InputError
 from dqwatch.models.methods.description import describe_unkept_values
@@ -95,9 +95,13 @@ def test_where_new_names_resemble_old_ones_a_look_alike_is_merely_new():
         return framer.frame([pa.array([name])]).states.item()
 
     names = ["Bellamy", "Marlowe", "Winston"] * 600 + [f"{a}{b}" for a in "ABCDEFGH" for b in ("bby", "rchibald")]
-    assert [state_of(name, names) for name in ("Marlow", "Marlwoe", "marlowe")] == [State.NEW, State.NEAR, State.NEAR]
+    assert [state_of(name, names) for name in ("Marlow", "Marlwoe", "marlowe")] == [
+        CellState.NEW,
+        CellState.NEAR,
+        CellState.NEAR,
+    ]
     names += ["Belamy", "Winsten", "Winnston"]
-    assert [state_of(name, names) for name in ("Marlwoe", "marlowe")] == [State.NEW, State.NEAR]
+    assert [state_of(name, names) for name in ("Marlwoe", "marlowe")] == [CellState.NEW, CellState.NEAR]
 
 
 def test_too_many_columns_are_refused():

@@ -6,7 +6,7 @@ import pytest
 
 from dqwatch.models import store
 from dqwatch.models.data.repairs import RepairMode
-from tests.helpers import outcomes, repairs, table_of, train
+from tests.helpers import repairs, results_of, table_of, train
 
 DEPOTS = {"Aachen": "western", "Bremen": "northern", "Erfurt": "central", "Passau": "southern"}
 STORES = dict(zip(DEPOTS, (101, 202, 303, 404)))
@@ -44,7 +44,7 @@ def invoices():
 
 def restored(invoices, spoil, mode=RepairMode.SAFE):
     model, records = invoices
-    results = outcomes(model, [record | spoil(record) for record in records], mode)
+    results = results_of(model, [record | spoil(record) for record in records], mode)
     return sum(result == true for true, (result, _) in zip(records, results)) / len(records)
 
 

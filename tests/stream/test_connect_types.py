@@ -13,7 +13,7 @@ from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.formats.selection import choose_codec
 from tests.connect import DECIMAL, TYPES, change_event, cloud_event, digits, encoded, struct, with_schema
-from tests.helpers import LIKELY, dqwatch, relay, times_swapped
+from tests.helpers import LIKELY, dqwatch, route, times_swapped
 from tests.registry import Registry
 from tests.serialisers import avro_order, avro_record, bare_avro, typed
 
@@ -57,14 +57,14 @@ FORMS = {
 def assert_restored(model, orders, codec, write):
     true = [order for order in orders if order["quantity"] == 1 and order["delivery"] == "standard"][:70]
     wrong = [SPOILERS[at % len(SPOILERS)](order) for at, order in enumerate(true)]
-    plain, relayed = (
-        relay(model, [*map(encode, wrong)], LIKELY),
-        relay(model, [*map(write, wrong + true)], LIKELY, codec=codec),
+    plain, routed = (
+        route(model, [*map(encode, wrong)], LIKELY),
+        route(model, [*map(write, wrong + true)], LIKELY, codec=codec),
     )
-    repaired = [at for at, rewrite in plain.rewrites.items() if json.loads(rewrite.value) == true[at]]
+    repaired = [at for at, rewrite in plain.outcomes.items() if json.loads(rewrite.value) == true[at]]
     assert {at % len(SPOILERS) for at in repaired} == set(range(len(SPOILERS)))
-    assert [relayed.rewrites[at].value for at in repaired] == [write(true[at]) for at in repaired]
-    assert (max(relayed.rewrites), relayed.verdicts.batch.changes) == (len(wrong) - 1, {})
+    assert [routed.outcomes[at].value for at in repaired] == [write(true[at]) for at in repaired]
+    assert (max(routed.outcomes), routed.verdicts.batch.changes) == (len(wrong) - 1, {})
     assert read_all_fields([*map(write, true)], codec).table.column_names == model.names
 
 
@@ -125,8 +125,8 @@ def test_a_repair_that_its_encoding_cannot_hold_is_not_made(model, good_orders):
     body = encode(
         {"schema": struct(total=DECIMAL | {"parameters": {"scale": "0"}}), "payload": order | {"total": None}}
     )
-    relayed = relay(model, [body])
-    assert (relayed.rewrites[0].value, relayed.verdicts.status(0)) == (body, "flagged")
+    routed = route(model, [body])
+    assert (routed.outcomes[0].value, routed.verdicts.status(0)) == (body, "flagged")
 
 
 def test_training_on_change_events_with_no_schema_says_what_to_set(good_orders, tmp_path):

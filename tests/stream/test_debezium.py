@@ -7,7 +7,7 @@ from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.formats.avro.codec import AvroCodec
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import read_all_fields
-from tests.helpers import dqwatch, encode, relay, table_of
+from tests.helpers import dqwatch, encode, route, table_of
 from tests.serialisers import avro_order, avro_record, bare_avro, typed
 
 UNAVAILABLE = "__debezium_unavailable_value"
@@ -45,24 +45,24 @@ def test_after_is_scored_the_envelope_is_kept_and_deletes_pass(model, good_order
         write(wrong, wrong, "u"),
         write(None, None, "t"),
     ]
-    relayed = relay(model, bodies, codec=codec)
-    assert {at: rewrite.value for at, rewrite in relayed.rewrites.items()} == {3: b"?", 4: write(wrong, order, "u")}
-    assert relayed.verdicts.counts() == {"clean": 1, "flagged": 0, "repaired": 1, "unreadable": 1, "tombstone": 3}
+    routed = route(model, bodies, codec=codec)
+    assert {at: rewrite.value for at, rewrite in routed.outcomes.items()} == {3: b"?", 4: write(wrong, order, "u")}
+    assert routed.verdicts.counts() == {"clean": 1, "flagged": 0, "repaired": 1, "unreadable": 1, "tombstone": 3}
     assert read_all_fields(bodies, codec).table.column_names == model.names
 
 
 @pytest.mark.parametrize("column", ["order_id", "product", "total"])
 def test_the_placeholder_passes_untouched(model, good_orders, column):
     bodies = [encode(event(None, order | {column: UNAVAILABLE})) for order in good_orders[:500]]
-    relayed = relay(model, bodies, RepairPolicy(RepairMode.ALL))
-    assert len(relayed.rewrites) <= 5
-    assert all(json.loads(rewrite.value)["after"][column] == UNAVAILABLE for rewrite in relayed.rewrites.values())
+    routed = route(model, bodies, RepairPolicy(RepairMode.ALL))
+    assert len(routed.outcomes) <= 5
+    assert all(json.loads(rewrite.value)["after"][column] == UNAVAILABLE for rewrite in routed.outcomes.values())
     assert table_of([good_orders[0] | {column: UNAVAILABLE}] * 2)[column].null_count == 2
 
 
 def test_the_rest_of_a_record_with_a_placeholder_is_judged(model, good_orders):
     true = good_orders[0] | {"order_id": UNAVAILABLE}
-    assert relay(model, [encode(event(None, in_cents(true)))]).rewrites[0].value == encode(event(None, true))
+    assert route(model, [encode(event(None, in_cents(true)))]).outcomes[0].value == encode(event(None, true))
 
 
 def test_a_file_of_change_events_keeps_its_row_numbers(model_path, good_orders, tmp_path):

@@ -23,7 +23,7 @@ from dqwatch.monitor.formats.paths import Paths, flatten
 from dqwatch.monitor.formats.protobuf.codec import ProtobufCodec
 from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.formats.selection import choose_codec
-from tests.helpers import LIKELY, encode, relay, times_swapped
+from tests.helpers import LIKELY, encode, route, times_swapped
 from tests.processes import free_port
 from tests.registry import Registry
 from tests.serialisers import FORMATS, MONEY, avro_order, avro_record, bare_avro, serialiser, typed
@@ -49,8 +49,8 @@ def reason_of(rewrite):
     return dict(rewrite.headers)["dq-reason"].decode()
 
 
-def verdicts_of(relayed):
-    return {at: [(f.column, f.reason, f.applied) for f in own] for at, own in relayed.verdicts.findings.items()}
+def verdicts_of(routed):
+    return {at: [(f.column, f.reason, f.applied) for f in own] for at, own in routed.verdicts.findings.items()}
 
 
 SPOILERS = [
@@ -68,12 +68,12 @@ SPOILERS = [
 def test_each_format_gives_the_verdicts_of_json_and_repairs_under_the_same_id(model, good_orders, codec, write):
     true = good_orders[:400]
     dirty = [SPOILERS[at % len(SPOILERS)](order) if at < 200 else order for at, order in enumerate(true)]
-    relayed = relay(model, [*map(write, dirty)], LIKELY, codec=codec)
-    assert verdicts_of(relayed) == verdicts_of(relay(model, [*map(encode, dirty)], LIKELY))
-    repaired = [at for at in relayed.rewrites if relayed.verdicts.status(at) == "repaired"]
+    routed = route(model, [*map(write, dirty)], LIKELY, codec=codec)
+    assert verdicts_of(routed) == verdicts_of(route(model, [*map(encode, dirty)], LIKELY))
+    repaired = [at for at in routed.outcomes if routed.verdicts.status(at) == "repaired"]
     assert {at % len(SPOILERS) for at in repaired} == set(range(len(SPOILERS)))
-    assert all(relayed.rewrites[at].value == write(true[at]) for at in repaired)
-    assert not any(relayed.verdicts.batch.changes.values())
+    assert all(routed.outcomes[at].value == write(true[at]) for at in repaired)
+    assert not any(routed.verdicts.batch.changes.values())
 
 
 def test_training_sees_the_same_columns_in_each_format(model, good_orders, codec, write):
@@ -90,7 +90,7 @@ def test_no_bytes_raise_or_touch_a_neighbour_and_only_repairs_change(model, good
     )
     body = data.draw(damaged | st.binary(max_size=40) | st.binary(max_size=40).map(lambda junk: good[:5] + junk))
     others = [write(in_cents(good_orders[1])), write(good_orders[2])]
-    alone, beside = (relay(model, b, RepairPolicy(mode), codec=codec).rewrites for b in (others, [*others, body]))
+    alone, beside = (route(model, b, RepairPolicy(mode), codec=codec).outcomes for b in (others, [*others, body]))
     own = beside.pop(2, None)
     assert beside == alone
     if own and not own.quarantined:
@@ -105,11 +105,11 @@ def test_an_evolved_schema_is_matched_by_name(model, good_orders, registry, code
     evolved["fields"].reverse()
     new, short = serialiser("avro", registry.url, evolved), serialiser("avro", registry.url, avro_order(total=None))
     bodies = [serialiser("avro", registry.url)(in_cents(order)), new(in_cents(order)), short(order), encode(order)]
-    relayed = relay(model, bodies, codec=codec)
+    routed = route(model, bodies, codec=codec)
     assert len({body[:5] for body in bodies}) == 4
-    assert relayed.rewrites[1].value == new(order)
-    assert (relayed.rewrites[2].value, verdicts_of(relayed)[2]) == (bodies[2], [("total", "missing", False)])
-    assert (relayed.verdicts.batch.changes["new_field", "tags"], 3 in relayed.rewrites) == ([1, 3], False)
+    assert routed.outcomes[1].value == new(order)
+    assert (routed.outcomes[2].value, verdicts_of(routed)[2]) == (bodies[2], [("total", "missing", False)])
+    assert (routed.verdicts.batch.changes["new_field", "tags"], 3 in routed.outcomes) == ([1, 3], False)
 
 
 def test_an_avro_schema_may_refer_to_another(model, good_orders, registry, codec):
@@ -121,7 +121,7 @@ def test_an_avro_schema_may_refer_to_another(model, good_orders, registry, codec
         entry["id"].to_bytes(5) + bare_avro(avro_order(customer=customer), typed(order))
         for order in (good_orders[0], SPOILERS[-1](good_orders[0]))
     )
-    assert relay(model, [dirty], LIKELY, codec=codec).rewrites[0].value == true
+    assert route(model, [dirty], LIKELY, codec=codec).outcomes[0].value == true
 
 
 PLAIN_AVRO = avro_order(subtotal="double", total=["double", "null"])
@@ -135,7 +135,7 @@ def test_avro_read_at_once_is_judged_as_it_is_one_by_one(model, good_orders, dat
     assert codec.table([good]).column_names == model.names
     at = data.draw(st.integers(0, len(good)))
     bodies = [None, good[:at] + data.draw(st.binary(max_size=2)) + good[at + 1 :], good]
-    at_once, one_by_one = (relay(model, some, codec=codec).rewrites for some in (bodies, [*bodies, b"\xff"]))
+    at_once, one_by_one = (route(model, some, codec=codec).outcomes for some in (bodies, [*bodies, b"\xff"]))
     assert one_by_one.pop(3).quarantined
     assert at_once == one_by_one
 
@@ -176,7 +176,7 @@ def test_avro_dates_are_times_and_one_beyond_the_calendar_is_a_finding(model, go
     table = read_all_fields([bare_avro(schema, {"day": day}) for day in range(19_000, 19_300)], AvroCodec(schema)).table
     assert (profile_columns(table, {})[0].role, table["day"][0].as_py().date()) == (Role.TIME, date(2022, 1, 8))
     body = bare_avro(avro_order(), typed(good_orders[0]) | {"shipped_at": 2**63 - 1})
-    assert verdicts_of(relay(model, [body], codec=AvroCodec(avro_order()))) == {
+    assert verdicts_of(route(model, [body], codec=AvroCodec(avro_order()))) == {
         0: [("shipped_at", "out_of_range", False)]
     }
 
@@ -197,9 +197,9 @@ def test_proto3_zeros_are_values_and_unknown_fields_survive(model, good_orders, 
     assert write(order)[5:8] == b"\4\2\2"  # the second message of the second
     assert [codec.decode(write(order))[name] for name in ("discount", "delivery")] == [0, "standard"]
     other_types = [write(order)[:5] + indexes + b"\n\1a" for indexes in (b"\0", b"\2\x08")]
-    relayed = relay(model, [write(in_cents(order)) + unknown, *other_types], codec=codec)
-    assert relayed.rewrites[0].value == write(order) + unknown
-    assert (relayed.verdicts.batch.foreign, reason_of(relayed.rewrites[2])) == ({1}, "invalid_protobuf")
+    routed = route(model, [write(in_cents(order)) + unknown, *other_types], codec=codec)
+    assert routed.outcomes[0].value == write(order) + unknown
+    assert (routed.verdicts.batch.foreign, reason_of(routed.outcomes[2])) == ({1}, "invalid_protobuf")
 
 
 def test_protobuf_decimals_booleans_and_oneofs():
@@ -225,16 +225,16 @@ def test_protobuf_decimals_booleans_and_oneofs():
 def test_each_cause_of_an_unreadable_frame_is_named(model, good_orders, registry, codec):
     good, broken = serialiser("avro", registry.url)(good_orders[0]), registry.register("b", {"schema": '"no such"'})
     bodies = [good[:-1], good + b"\0", b"\0\0\0\x70\0" + good[5:], broken["id"].to_bytes(5) + good[5:]]
-    reasons = [*map(reason_of, relay(model, bodies, codec=codec).rewrites.values())]
+    reasons = [*map(reason_of, route(model, bodies, codec=codec).outcomes.values())]
     assert reasons == ["invalid_avro", "invalid_avro", "unknown_schema", "unusable_schema"]
-    assert reason_of(relay(model, [good]).rewrites[0]) == "no_registry"
+    assert reason_of(route(model, [good]).outcomes[0]) == "no_registry"
 
 
 def test_a_registry_that_is_away_or_misaddressed_makes_no_record_unreadable(model, good_orders, registry):
     body = serialiser("avro", registry.url)(good_orders[0])
     for url in (f"http://dq:hunter2@127.0.0.1:{free_port()}", f"{registry.url}/wrong"):
         with pytest.raises(OutsideError, match=r"schema registry at http://127\.0\.0\.1") as failure:
-            relay(model, [body], codec=choose_codec(url, {}, None))
+            route(model, [body], codec=choose_codec(url, {}, None))
         assert "hunter2" not in str(failure.value)
 
 

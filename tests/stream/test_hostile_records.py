@@ -11,14 +11,14 @@ import pytest
 
 from dqwatch.models.errors import LastingError, OutsideError
 from dqwatch.models.methods.hybrid import MOST_FINDINGS
-from dqwatch.models.model import Model
-from dqwatch.monitor.core.router import Arrivals, Relay
+from dqwatch.models.model import TrainedModel
+from dqwatch.monitor.core.router import Arrivals, Router
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.formats.json.codec import JsonCodec
 from dqwatch.monitor.formats.json.editing import JsonRecord
 from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.settings import Settings
-from tests.helpers import LIKELY, encode, relay, train
+from tests.helpers import LIKELY, encode, route, train
 from tests.stream.test_incidents import events_of
 
 
@@ -39,19 +39,19 @@ def capped(work, megabytes):
 @pytest.mark.parametrize("field", ["total", "order_id", "customer", "unknown"])
 def test_depth_is_limited_wherever_it_is(model, good_orders, depth, marks, field):
     deep = encode(good_orders[0] | {field: "?"}).replace(b'"?"', marks[0] * depth + b"1" + marks[1] * depth)
-    relayed = capped(lambda: relay(model, [encode(good_orders[1]), deep, encode(in_cents(good_orders[2]))]), 30)
-    assert relayed.verdicts.batch.unreadable == {1: "too_deep"}
-    assert relayed.rewrites[2].value == encode(good_orders[2])
+    routed = capped(lambda: route(model, [encode(good_orders[1]), deep, encode(in_cents(good_orders[2]))]), 30)
+    assert routed.verdicts.batch.unreadable == {1: "too_deep"}
+    assert routed.outcomes[2].value == encode(good_orders[2])
 
 
 def test_many_shallow_containers_and_brackets_in_text_are_no_depth(model, good_orders):
-    assert relay(model, [encode(good_orders[0] | {"lines": [[{}]] * 500, "note": "[" * 500})]).rewrites == {}
+    assert route(model, [encode(good_orders[0] | {"lines": [[{}]] * 500, "note": "[" * 500})]).outcomes == {}
 
 
 def test_a_long_key_over_many_children_takes_memory_in_proportion(model, good_orders):
     wide = {"k" * 250_000: dict.fromkeys(map(str, range(25_000)), 1)}
-    relayed = capped(lambda: relay(model, [encode(wide | in_cents(good_orders[0]))]), 30)
-    assert relayed.rewrites[0].value == encode(wide | good_orders[0])
+    routed = capped(lambda: route(model, [encode(wide | in_cents(good_orders[0]))]), 30)
+    assert routed.outcomes[0].value == encode(wide | good_orders[0])
     bodies = [encode(wide), encode({"a": wide.popitem()[1]})]
     assert capped(lambda: read_all_fields(bodies), 30).unreadable == {0: "too_wide", 1: "too_wide"}
 
@@ -84,16 +84,16 @@ def test_keys_that_are_data_are_in_no_event(model, good_orders, extra, told):
 
 def test_a_wrong_record_with_no_room_for_findings_is_unrepaired_and_never_looks_clean(model, good_orders):
     body = encode(in_cents(good_orders[0]))
-    tight, full = (relay(model, [body], room=len(body) + spare) for spare in (50, 5))
-    assert (tight.rewrites[0].value, tight.rewrites[0].headers) == (body, [("dq-status", b"flagged")])
-    assert (full.rewrites[0].value, full.rewrites[0].headers) == (body, [])
-    assert [one.rewrites[0].quarantined for one in (tight, full)] == [False, True]
+    tight, full = (route(model, [body], room=len(body) + spare) for spare in (50, 5))
+    assert (tight.outcomes[0].value, tight.outcomes[0].headers) == (body, [("dq-status", b"flagged")])
+    assert (full.outcomes[0].value, full.outcomes[0].headers) == (body, [])
+    assert [one.outcomes[0].quarantined for one in (tight, full)] == [False, True]
     assert tight.verdicts.counts()["flagged"] == 1
 
 
 STAGES = {
     "decoding": (JsonCodec, "decode", lambda codec, body: b"poison" in body),
-    "scoring": (Model, "check", lambda model, table, *_: "poison" in table["order_id"].to_pylist()),
+    "scoring": (TrainedModel, "check", lambda model, table, *_: "poison" in table["order_id"].to_pylist()),
     "rewriting": (JsonRecord, "repaired", lambda record, *_: "poison" in record.text),
 }
 
@@ -118,34 +118,34 @@ def poisoned(order):
 def test_whatever_a_record_raises_it_alone_is_set_aside(model, good_orders, monkeypatch, caplog, stage):
     bodies = [poisoned(o) if at in (0, 17, 18) else encode(in_cents(o)) for at, o in enumerate(good_orders[:40])]
     break_stage(monkeypatch, stage)
-    rewrites = relay(model, [*bodies, None]).rewrites
-    assert [at for at, rewrite in rewrites.items() if rewrite.quarantined] == [0, 17, 18]
-    assert [json.loads(rewrites[at].value) for at in range(19, 40)] == good_orders[19:40]
-    headers = dict(rewrites[17].headers)
-    assert (rewrites[17].value, headers["dq-reason"]) == (bodies[17], b"failed")
+    outcomes = route(model, [*bodies, None]).outcomes
+    assert [at for at, rewrite in outcomes.items() if rewrite.quarantined] == [0, 17, 18]
+    assert [json.loads(outcomes[at].value) for at in range(19, 40)] == good_orders[19:40]
+    headers = dict(outcomes[17].headers)
+    assert (outcomes[17].value, headers["dq-reason"]) == (bodies[17], b"failed")
     assert headers["dq-error"].startswith(b"ZeroDivisionError in broken")
     assert (caplog.text.count("ZeroDivisionError"), "poison" in caplog.text) == (1, False)
-    assert relay(model, bodies[:1]).rewrites[0].quarantined  # also as the first record after a start
+    assert route(model, bodies[:1]).outcomes[0].quarantined  # also as the first record after a start
 
 
 @pytest.mark.parametrize("stage", ["scoring", "rewriting"])
 def test_a_failure_that_all_records_meet_stops_with_its_cause(model, good_orders, monkeypatch, stage):
-    core, arrivals = Relay(model, "orders", Settings()), Arrivals([encode(in_cents(good_orders[0]))])
-    core.relay(arrivals)
+    core, arrivals = Router(model, "orders", Settings()), Arrivals([encode(in_cents(good_orders[0]))])
+    core.route(arrivals)
     break_stage(monkeypatch, stage, always=True)
-    for one in (core, Relay(model, "orders", Settings())):
+    for one in (core, Router(model, "orders", Settings())):
         with pytest.raises(LastingError, match="no record can be handled: ZeroDivisionError"):
-            one.relay(arrivals)
+            one.route(arrivals)
 
 
 def test_a_stream_of_which_no_record_gets_through_is_not_quarantined_whole(model, good_orders, monkeypatch):
     break_stage(monkeypatch, "decoding")
     with pytest.raises(LastingError, match="every record so far has failed"):
-        relay(model, [*map(poisoned, good_orders[:30])])
-    assert len(relay(model, [*map(poisoned, good_orders[:30]), encode(good_orders[30])]).rewrites) == 30
+        route(model, [*map(poisoned, good_orders[:30])])
+    assert len(route(model, [*map(poisoned, good_orders[:30]), encode(good_orders[30])]).outcomes) == 30
 
 
 def test_a_service_that_is_away_is_no_records_fault(model, good_orders, monkeypatch):
     break_stage(monkeypatch, "decoding", OutsideError)
     with pytest.raises(OutsideError, match="quotes"):
-        relay(model, [poisoned(good_orders[0])])
+        route(model, [poisoned(good_orders[0])])

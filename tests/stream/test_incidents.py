@@ -5,26 +5,28 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from dqwatch.models import training
-from dqwatch.models.model import Usual
+from dqwatch.models.model import UsualRatio
 from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.core.router import Arrivals
-from dqwatch.monitor.core.windows import Pattern, Source, Window, Windows
+from dqwatch.monitor.core.windows import ErrorPattern, RecordAddress, Window, Windower
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.incidents.ratio_test import RatioTest
-from dqwatch.monitor.incidents.tracker import State, Tracker
+from dqwatch.monitor.incidents.tracker import Tracker, TrackerState
 from dqwatch.monitor.runtime import metrics
-from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.settings import Settings
-from tests.helpers import encode, relay, some_orders, table_of
+from tests.helpers import encode, route, some_orders, table_of
 
 # Real streams of bike rides and flights in time order are about as STEADY; BURSTY has twice the ratio and more spread.
-STEADY, BURSTY = Usual(0.003, 400.0), Usual(0.006, 350.0)
+STEADY, BURSTY = UsualRatio(0.003, 400.0), UsualRatio(0.006, 350.0)
 # Records in a window and seconds between windows, at 1 and at 50,000 records a second.
 SLOW, FAST = (10, 10.0), (1000, 0.02)
 
 
 def window(rows, flagged, now, column="total", reason="unlikely"):
-    return Window(rows, now, [Pattern(((column, reason),), int(flagged), Source(0, 0), 1, rows)] if flagged else [])
+    return Window(
+        rows, now, [ErrorPattern(((column, reason),), int(flagged), RecordAddress(0, 0), 1, rows)] if flagged else []
+    )
 
 
 def bursts(usual, rng, windows, rows):
@@ -61,7 +63,7 @@ def test_a_windows_own_test_knows_its_size():
     for rows in (10, 100, 1000):
         assert np.mean([test.alerts(count, rows) for count in bursts(BURSTY, rng, 20_000, rows)]) < 0.005
         assert test.alerts(0.3 * rows, rows)
-    assert not RatioTest(Usual(0.003, 1e6)).alerts(10_000, 1_000_000)
+    assert not RatioTest(UsualRatio(0.003, 1e6)).alerts(10_000, 1_000_000)
 
 
 def test_a_second_fault_is_not_hidden_by_an_open_incident():
@@ -95,10 +97,10 @@ def test_time_in_which_nobody_was_reading_is_not_part_of_the_hold():
 
 def events_of(model, bodies):
     """Through the whole core, with the state stored and loaded after every window."""
-    windows, tracker, events = Windows(model, 500), Tracker.of(model, "orders"), []
-    for closed in windows.add(relay(model, bodies).verdicts, lambda at: Source(0, at), 0):
+    windows, tracker, events = Windower(model, 500), Tracker.of(model, "orders"), []
+    for closed in windows.add(route(model, bodies).verdicts, lambda at: RecordAddress(0, at), 0):
         events += tracker.observe(closed)
-        tracker.state = msgspec.json.decode(msgspec.json.encode(tracker.state), type=State)
+        tracker.state = msgspec.json.decode(msgspec.json.encode(tracker.state), type=TrackerState)
     return events
 
 
@@ -154,9 +156,12 @@ def test_fields_named_after_values_are_no_change(model, good_orders):
 
 
 def test_windows_close_on_count_or_on_time(model, good_orders):
-    windows = Windows(model, size=4, seconds=10)
-    verdicts = relay(model, [b"", None, *map(encode, good_orders[:8]), b""]).verdicts
-    assert [(w.rows, w.flagged) for w in windows.add(verdicts, lambda at: Source(0, at), now=100)] == [(4, 1), (4, 0)]
+    windows = Windower(model, size=4, seconds=10)
+    verdicts = route(model, [b"", None, *map(encode, good_orders[:8]), b""]).verdicts
+    assert [(w.rows, w.flagged) for w in windows.add(verdicts, lambda at: RecordAddress(0, at), now=100)] == [
+        (4, 1),
+        (4, 0),
+    ]
     assert windows.expire(109.9) == []
     assert [w.error_ratio for w in windows.expire(110)] == [0.5]
     assert windows.expire(500) == []
@@ -175,10 +180,10 @@ def test_a_partition_that_lags_neither_ends_an_incident_nor_opens_it_again():
 
 def test_a_segment_is_named_only_where_it_stands_out(model, good_orders):
     def segment_of(wrong):
-        watch = Watch(model, "orders", Settings(segment="delivery"))
+        processor = Processor(model, "orders", Settings(segment="delivery"))
         bodies = [encode(in_cents(order) if wrong(at, order) else order) for at, order in enumerate(good_orders[:1000])]
-        (closed,) = watch.step(Arrivals(bodies), 0).windows
-        return watch.new_tracker().observe(closed)[0].segment
+        (closed,) = processor.step(Arrivals(bodies), 0).windows
+        return processor.new_tracker().observe(closed)[0].segment
 
     assert segment_of(lambda at, order: order["delivery"] == "pickup").value == "pickup"
     assert segment_of(lambda at, order: at % 5 == 0) is None
@@ -186,15 +191,15 @@ def test_a_segment_is_named_only_where_it_stands_out(model, good_orders):
 
 def test_labels_are_capped_and_hold_no_name_that_training_did_not_see(model, good_orders, monkeypatch):
     monkeypatch.setattr(metrics, "MOST_FINDING_SERIES", 1)
-    watch = Watch(model, "orders", Settings(segment="shop"))
+    processor = Processor(model, "orders", Settings(segment="shop"))
     shops = (f'"{at // 20}\n' if at >= 100 else f"stray {at}" for at in range(2000))
     bodies = [
         encode(mistyped(in_cents(order)) | {"shop": shop, "secret": 1}) for order, shop in zip(good_orders, shops)
     ]
-    step, tracker = watch.step(Arrivals(bodies), 0), watch.new_tracker()
-    watch.count(step, tracker.observe(step.windows[0]), 0)
-    watch.metrics.follow(tracker)
-    text = generate_latest(watch.metrics.registry).decode()
+    step, tracker = processor.step(Arrivals(bodies), 0), processor.new_tracker()
+    processor.count(step, tracker.observe(step.windows[0]), 0)
+    processor.metrics.follow(tracker)
+    text = generate_latest(processor.metrics.registry).decode()
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     segments = {s.labels["segment"]: s.value for s in samples if s.name == "dqwatch_segment_records_total"}
     assert (len(segments), segments['"5\n'], segments["(other)"]) == (51, 20, 1000)

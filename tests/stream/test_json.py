@@ -24,7 +24,7 @@ from dqwatch.monitor.formats.paths import Paths, flatten
 from dqwatch.monitor.formats.records import RecordReader
 from dqwatch.monitor.offline.files.base import TextOptions
 from dqwatch.monitor.offline.sampling import gather
-from tests.helpers import LIKELY, encode, relay
+from tests.helpers import LIKELY, encode, route
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8),
@@ -47,7 +47,7 @@ def test_a_repair_changes_the_bytes_of_its_field_alone(model, good_orders):
         pretty = json.dumps(dict(reversed(record.items())), indent="\t")
         return ("\ufeff {" + extras + pretty[1:] + "\r\n").encode()
 
-    (rewrite,) = relay(model, [written(in_cents(order))]).rewrites.values()
+    (rewrite,) = route(model, [written(in_cents(order))]).outcomes.values()
     assert rewrite.value == written(order)
     assert findings_of(rewrite)[0]["observed"] == in_cents(order)["total"]
 
@@ -57,7 +57,7 @@ def test_any_extra_fields_survive_a_repair(model, good_orders, extras, indent):
     true, dirty = (
         json.dumps(extras | order, indent=indent).encode() for order in (good_orders[1], mistyped(good_orders[1]))
     )
-    assert relay(model, [dirty], LIKELY).rewrites[0].value == true
+    assert route(model, [dirty], LIKELY).outcomes[0].value == true
 
 
 @given(data=st.data(), mode=st.sampled_from(RepairMode))
@@ -73,7 +73,7 @@ def test_no_record_raises_or_changes_a_neighbours_verdict(model, good_orders, da
         )
     )
     neighbours = [encode(in_cents(good_orders[1])), encode(good_orders[2]), encode(mistyped(good_orders[3]))]
-    alone, beside = (relay(model, bodies, RepairPolicy(mode)).rewrites for bodies in (neighbours, [*neighbours, body]))
+    alone, beside = (route(model, bodies, RepairPolicy(mode)).outcomes for bodies in (neighbours, [*neighbours, body]))
     own = beside.pop(3, None)
     assert beside == alone
     if own and not own.quarantined:
@@ -85,7 +85,7 @@ def test_no_record_raises_or_changes_a_neighbours_verdict(model, good_orders, da
 @pytest.mark.parametrize("token", ["NaN", "Infinity", "-1e999", '"abc"', "true", "[1]", '{"a": NaN}', '"\\ud800"'])
 def test_what_is_no_number_is_a_finding_on_its_cell_and_the_rest_is_judged(model, good_orders, token):
     body = encode(mistyped(good_orders[0]) | {"discount": "?"}).replace(b'"?"', token.encode())
-    findings = findings_of(relay(model, [body]).rewrites[0])
+    findings = findings_of(route(model, [body]).outcomes[0])
     assert [(f["column"], f["reason"]) for f in findings] == [("product", "typo"), ("discount", "wrong_type")]
 
 
@@ -99,39 +99,39 @@ def test_other_spellings_of_the_same_values_are_no_findings(model, good_orders):
         {"ordered_at": str(ordered.replace(tzinfo=None))},
         {"shipped_at": shipped.astimezone(timezone(timedelta(hours=-11))).isoformat()},
     ]
-    relayed = relay(model, [encode(order | form) for form in forms])
-    assert relayed.rewrites == {}
-    assert relayed.verdicts.batch.changes == {("quoted_number", "total"): [1]}
+    routed = route(model, [encode(order | form) for form in forms])
+    assert routed.outcomes == {}
+    assert routed.verdicts.batch.changes == {("quoted_number", "total"): [1]}
 
 
 def test_a_quoted_number_stays_quoted_and_a_far_date_stays_as_it_came(model, good_orders):
     order = good_orders[0] | {"shipped_at": "9999-12-31T23:59:59Z"}
-    (rewrite,) = relay(model, [encode(order | {"total": str(in_cents(order)["total"])})]).rewrites.values()
+    (rewrite,) = route(model, [encode(order | {"total": str(in_cents(order)["total"])})]).outcomes.values()
     assert json.loads(rewrite.value) == order | {"total": f"{order['total']:g}"}
     assert findings_of(rewrite)[0]["reason"] == "out_of_range"
 
 
 def test_a_field_is_not_filled_where_its_parent_is_no_object(model, good_orders):
     body = encode(good_orders[0] | {"customer": "anonymous"})
-    rewrite = relay(model, [body], RepairPolicy(RepairMode.ALL)).rewrites[0]
+    rewrite = route(model, [body], RepairPolicy(RepairMode.ALL)).outcomes[0]
     assert (rewrite.value, dict(rewrite.headers)["dq-status"]) == (body, b"flagged")
 
 
 def test_a_repair_never_goes_into_an_object_that_a_later_one_of_its_name_hides(model, good_orders):
     body = encode(good_orders[0])[:-1] + b', "customer": {"city": "Porto"}}'
-    assert relay(model, [body]).rewrites[0].value == body[:-2] + b',"country":"PT"}}'
+    assert route(model, [body]).outcomes[0].value == body[:-2] + b',"country":"PT"}}'
 
 
 def test_a_record_of_another_schema_is_flagged_and_never_filled(model):
     body = b'{"total": 12, "sensor": "a"}'
-    relayed = relay(model, [body], RepairPolicy(RepairMode.ALL))
-    assert (relayed.rewrites[0].value, relayed.verdicts.batch.foreign) == (body, {0})
+    routed = route(model, [body], RepairPolicy(RepairMode.ALL))
+    assert (routed.outcomes[0].value, routed.verdicts.batch.foreign) == (body, {0})
 
 
 def test_on_request_records_that_stay_wrong_go_to_quarantine_as_they_came(model, good_orders):
     bodies = [encode(in_cents(good_orders[0]) | extra) for extra in ({}, {"product": "sofa"})]
-    rewrites = relay(model, bodies, quarantine_flagged=True).rewrites
-    assert [(r.quarantined, r.value) for r in rewrites.values()] == [(False, encode(good_orders[0])), (True, bodies[1])]
+    outcomes = route(model, bodies, quarantine_flagged=True).outcomes
+    assert [(r.quarantined, r.value) for r in outcomes.values()] == [(False, encode(good_orders[0])), (True, bodies[1])]
 
 
 @given(data=st.data())
@@ -171,14 +171,14 @@ def test_codes_and_arrays_trained_from_csv_are_read_alike_from_json(tmp_path):
     model = training.train(table, profile_columns(table, {}))
     assert [column.role for column in model.columns] == ["category", "category", "number", "text"]
     bodies = [encode(record(1) | change) for change in ({}, {"items": [None, [1.10]]}, {"zip": 1001}, {"zone": "B"})]
-    rewrites = relay(model, bodies).rewrites
-    assert {at: findings_of(rewrite)[0]["column"] for at, rewrite in rewrites.items()} == {2: "zip", 3: "zone"}
-    assert rewrites[3].value == bodies[0]
+    outcomes = route(model, bodies).outcomes
+    assert {at: findings_of(rewrite)[0]["column"] for at, rewrite in outcomes.items()} == {2: "zip", 3: "zone"}
+    assert outcomes[3].value == bodies[0]
 
 
 def test_a_record_past_the_size_limit_is_refused(model, good_orders):
     body = encode(good_orders[0] | {"order_id": "x" * MAX_RECORD_BYTES})
-    assert relay(model, [body]).verdicts.batch.unreadable == {0: "too_large"}
+    assert route(model, [body]).verdicts.batch.unreadable == {0: "too_large"}
 
 
 def test_where_case_tells_values_apart_another_case_is_no_slip():

@@ -11,7 +11,7 @@ from dqwatch.monitor.formats.batch import Unreadable
 from dqwatch.monitor.formats.protobuf.codec import ProtobufCodec
 from dqwatch.monitor.formats.protobuf.source import descriptor_of
 from dqwatch.monitor.formats.selection import choose_codec
-from tests.helpers import relay
+from tests.helpers import route
 from tests.registry import PRODUCTS, Registry
 from tests.serialisers import FORMATS, MONEY, avro_order, avro_record, bare_avro, serialiser, typed
 
@@ -23,8 +23,8 @@ def test_each_format_is_read_and_repaired_with_each_registry(model, good_orders,
         write = serialiser(kind, registry.url)
         true, wrong = write(good_orders[0]), write(in_cents(good_orders[0]))
         registry.asked.clear()
-        relayed = relay(model, [true, wrong], codec=choose_codec(registry.url, {}, None, "orders"))
-    assert {at: rewrite.value for at, rewrite in relayed.rewrites.items()} == {1: true}
+        routed = route(model, [true, wrong], codec=choose_codec(registry.url, {}, None, "orders"))
+    assert {at: rewrite.value for at, rewrite in routed.outcomes.items()} == {1: true}
     assert registry.asked[0][2] == {"subject": "orders-value"}
     assert any("format" in query for *_, query in registry.asked) == (kind == "protobuf")
 
@@ -95,6 +95,6 @@ def test_a_field_that_was_renamed_with_an_alias_is_judged_and_repaired_under_its
 
     true = good_orders[0]
     padded = true | {"customer": true["customer"] | {"city": f" {true['customer']['city']}"}}
-    relayed = relay(model, [*map(write, (true, in_cents(true), padded))], codec=AvroCodec(schema))
-    assert {at: rewrite.value for at, rewrite in relayed.rewrites.items()} == {1: write(true), 2: write(true)}
-    assert (relayed.verdicts.findings[1][0].column, relayed.verdicts.batch.changes) == ("total", {})
+    routed = route(model, [*map(write, (true, in_cents(true), padded))], codec=AvroCodec(schema))
+    assert {at: rewrite.value for at, rewrite in routed.outcomes.items()} == {1: write(true), 2: write(true)}
+    assert (routed.verdicts.findings[1][0].column, routed.verdicts.batch.changes) == ("total", {})

@@ -13,7 +13,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
-from dqwatch.models.data.columns import State
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Finding
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import Certainty, RepairMode
@@ -22,14 +22,14 @@ from dqwatch.models.detection.prediction_sets import Expected, category_set, int
 from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.nodes import Node
-from dqwatch.models.fit.loops import Course, cdc_batches, fit_cdc, planned_steps
+from dqwatch.models.fit.loops import Minibatches, cdc_batches, fit_cdc, planned_steps
 from dqwatch.models.fit.optimisation import descend
-from dqwatch.models.methods.base import Material
+from dqwatch.models.methods.base import TrainingSet
 from dqwatch.models.methods.published.imputation import imputation, in_row_order, value_nodes
-from dqwatch.models.nn.cdc import CDC, INPUTS, WIDTH
+from dqwatch.models.nn.cdc import CDC, CDC_INPUTS, CDC_WIDTH
 from dqwatch.models.nn.layers import NodeLinear
 from dqwatch.models.nn.tiling import run_tiled
-from dqwatch.models.nn.weights import Arrays, load_weights, weights_of
+from dqwatch.models.nn.weights import NamedArrays, load_weights, weights_of
 from dqwatch.models.recipe import Recipe
 
 _TILE = 128
@@ -40,12 +40,12 @@ class PublishedCDCSettings(msgspec.Struct, frozen=True, tag="cdc", tag_field="me
     confidence: float
 
 
-class Network(nn.Module):
+class QuantileNetwork(nn.Module):
     def __init__(self, sizes: list[int]) -> None:
         super().__init__()
         self.classifier = CDC(sizes)
         self.regressor = nn.Sequential(
-            NodeLinear(len(sizes), WIDTH, WIDTH), nn.ReLU(), NodeLinear(len(sizes), WIDTH, 3, 0.1)
+            NodeLinear(len(sizes), CDC_WIDTH, CDC_WIDTH), nn.ReLU(), NodeLinear(len(sizes), CDC_WIDTH, 3, 0.1)
         )
 
     def forward(self, tokens: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,7 +58,7 @@ class PublishedCDC:
     rows_at_once = 1024
 
     def __init__(
-        self, settings: PublishedCDCSettings, encoder: Encoder, network: Network, device: torch.device
+        self, settings: PublishedCDCSettings, encoder: Encoder, network: QuantileNetwork, device: torch.device
     ) -> None:
         self.settings, self.encoder, self.network, self.device = settings, encoder, network.to(device), device
         self._columns = [node.column for node in encoder.nodes]
@@ -66,31 +66,35 @@ class PublishedCDC:
         self._spreads = np.array([book.spread or 1.0 for book in encoder.codebooks])[:, None]
 
     @classmethod
-    def learn(cls, material: Material, recipe: Recipe) -> "PublishedCDC":
-        nodes = value_nodes(material.nodes)
-        encoder = Encoder.learn(material.framer.columns, nodes, [], material.known, material.fit)
-        method = cls(PublishedCDCSettings(nodes, recipe.confidence), encoder, Network(encoder.sizes), material.device)
-        method._fit(material)
-        judged = [method._judge(frame)[:2] for _, _, frame in material.held_out_batches(cls.rows_at_once)]
+    def learn(cls, training_set: TrainingSet, recipe: Recipe) -> "PublishedCDC":
+        nodes = value_nodes(training_set.nodes)
+        encoder = Encoder.learn(training_set.framer.columns, nodes, [], training_set.known, training_set.fit)
+        method = cls(
+            PublishedCDCSettings(nodes, recipe.confidence), encoder, QuantileNetwork(encoder.sizes), training_set.device
+        )
+        method._fit(training_set)
+        judged = [method._nonconformity(frame)[:2] for _, _, frame in training_set.held_out_batches(cls.rows_at_once)]
         method._calibrate(*(np.hstack(parts) for parts in zip(*judged)))
         return method
 
-    def _fit(self, material: Material) -> None:
-        steps, done, network = planned_steps(len(material.fit))[1], count(1), self.network
-        course = Course(self.encoder, material.fit, self.device, lambda: material.progress(next(done) / steps / 2))
-        fit_cdc(network.classifier, course, steps, material.rng)
+    def _fit(self, training_set: TrainingSet) -> None:
+        steps, done, network = planned_steps(len(training_set.fit))[1], count(1), self.network
+        minibatches = Minibatches(
+            self.encoder, training_set.fit, self.device, lambda: training_set.progress(next(done) / steps / 2)
+        )
+        fit_cdc(network.classifier, minibatches, steps, training_set.rng)
         miss = (1 - self.settings.confidence) / 2
         levels = torch.tensor([miss, 0.5, 1 - miss], device=self.device)[:, None]
-        targets = self._standard(material.fit).astype(np.float32)
+        targets = self._standard(training_set.fit).astype(np.float32)
 
         def pinball_losses() -> Iterator[Tensor]:
-            for tokens, inputs, wanted in cdc_batches(course, lambda rows: targets[:, rows], material.rng):
+            for tokens, inputs, wanted in cdc_batches(minibatches, lambda rows: targets[:, rows], training_set.rng):
                 with torch.no_grad():
                     contexts = network.classifier.contexts(tokens, inputs)
                 errors = (wanted.nan_to_num()[:, None] - network.regressor(contexts)) * wanted.isfinite()[:, None]
                 yield torch.maximum(levels * errors, (levels - 1) * errors).mean()
 
-        descend(torch.optim.Adam(network.regressor.parameters()), pinball_losses(), steps, 0.01, course.advance)
+        descend(torch.optim.Adam(network.regressor.parameters()), pinball_losses(), steps, 0.01, minibatches.advance)
 
     def _calibrate(self, scores: np.ndarray, groups: np.ndarray) -> None:
         """Both are [node, held-out row]."""
@@ -106,14 +110,14 @@ class PublishedCDC:
 
     @classmethod
     def restore(
-        cls, framer: Framer, settings: PublishedCDCSettings, arrays: Arrays, device: torch.device
+        cls, framer: Framer, settings: PublishedCDCSettings, arrays: NamedArrays, device: torch.device
     ) -> "PublishedCDC":
         encoder = Encoder.restore(framer.columns, settings.nodes, [], arrays)
-        method = cls(settings, encoder, load_weights(Network(encoder.sizes), "cdc", arrays), device)
+        method = cls(settings, encoder, load_weights(QuantileNetwork(encoder.sizes), "cdc", arrays), device)
         method._calibrate(arrays["scores"], arrays["groups"])
         return method
 
-    def arrays(self) -> Arrays:
+    def arrays(self) -> NamedArrays:
         return (
             {"scores": self._scores, "groups": self._groups} | self.encoder.arrays() | weights_of(self.network, "cdc")
         )
@@ -133,13 +137,13 @@ class PublishedCDC:
         encoded = self.encoder.encode(frame)
         removed = np.zeros(encoded.tokens.shape, bool) if removed is None else removed
         tokens, inputs = (
-            np.where(removed, State.MASKED, encoded.tokens),
-            encoded.features[:, :INPUTS] * ~removed[:, None],
+            np.where(removed, CellState.MASKED, encoded.tokens),
+            encoded.features[:, :CDC_INPUTS] * ~removed[:, None],
         )
         chances, quantiles = run_tiled(self.network, self.device, _TILE, tokens, inputs)
         return encoded.tokens, chances, quantiles
 
-    def _judge(self, frame: Frame) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _nonconformity(self, frame: Frame) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Nonconformity scores and their calibration groups (a category's class, or one for all numbers), and more."""
         tokens, chances, quantiles = self._predict(frame)
         standard, ordered = np.nan_to_num(self._standard(frame)), self.encoder.ordered[:, None]
@@ -160,10 +164,10 @@ class PublishedCDC:
 
     def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
         columns, states = self.encoder.columns, frame.states[self._columns]
-        scores, groups, chances, quantiles = self._judge(frame)
+        scores, groups, chances, quantiles = self._nonconformity(frame)
         required = np.array([columns[at].required for at in self._columns])[:, None]
         outside = scores > np.take_along_axis(self._limits, groups.astype(int), 1)
-        flagged = np.where(states == State.OK, outside, (states != State.NULL) | required)
+        flagged = np.where(states == CellState.OK, outside, (states != CellState.NULL) | required)
         _, imputed_chances, imputed_quantiles = self._predict(frame, removed=flagged)
         medians = imputed_quantiles[:, 1] * self._spreads + self._centres
         guesses = np.where(self.encoder.ordered[:, None], medians, imputed_chances[:, FIRST_VALUE_TOKEN:].argmax(1))
@@ -172,7 +176,7 @@ class PublishedCDC:
         for row, node in in_row_order(flagged):
             at, why = self._columns[node], "is not among the values that the rest of the row allows"
             finding = imputation(columns, arrays, frame, at, row, float(guesses[node, row]), why)
-            reference = self._references[node].get(groups[node, row]) if states[node, row] == State.OK else None
+            reference = self._references[node].get(groups[node, row]) if states[node, row] == CellState.OK else None
             least = 1 / (self._scores.shape[1] + 1)
             finding.p_value = least if reference is None else float(conformal.p_values(reference, scores[node, row]))
             finding.expected, finding.expected_size = self._expected(

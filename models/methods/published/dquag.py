@@ -10,7 +10,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
-from dqwatch.models.data.columns import State
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Finding
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import Certainty, RepairMode
@@ -18,10 +18,10 @@ from dqwatch.models.detection import conformal
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.graph import feature_graph, named_pairs, node_pairs
 from dqwatch.models.fit.optimisation import descend
-from dqwatch.models.methods.base import Material
+from dqwatch.models.methods.base import TrainingSet
 from dqwatch.models.methods.published.imputation import imputation, in_row_order, value_nodes
 from dqwatch.models.nn.tiling import run_tiled
-from dqwatch.models.nn.weights import Arrays, load_weights, weights_of
+from dqwatch.models.nn.weights import NamedArrays, load_weights, weights_of
 from dqwatch.models.recipe import GraphLayers, Recipe
 
 FLAGGED_SHARE = 0.05  # of training rows lie above the threshold
@@ -44,7 +44,7 @@ def _perceptron(outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(_WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, outputs))
 
 
-class Network(nn.Module):
+class Autoencoder(nn.Module):
     links: Tensor
 
     def __init__(self, settings: PublishedDQuaGSettings) -> None:
@@ -87,7 +87,7 @@ class PublishedDQuaG:
         self,
         framer: Framer,
         settings: PublishedDQuaGSettings,
-        network: Network,
+        network: Autoencoder,
         reference: np.ndarray,
         device: torch.device,
     ) -> None:
@@ -97,9 +97,11 @@ class PublishedDQuaG:
         self._lows, self._spans = np.array(settings.lows)[:, None], np.array(settings.spans)[:, None]
 
     @classmethod
-    def learn(cls, material: Material, recipe: Recipe) -> "PublishedDQuaG":
-        fit = material.fit
-        encoder = Encoder.learn(material.framer.columns, value_nodes(material.nodes), [], material.known, fit)
+    def learn(cls, training_set: TrainingSet, recipe: Recipe) -> "PublishedDQuaG":
+        fit = training_set.fit
+        encoder = Encoder.learn(
+            training_set.framer.columns, value_nodes(training_set.nodes), [], training_set.known, fit
+        )
         if recipe.graph:
             pairs = node_pairs(encoder, recipe.graph)
         else:
@@ -113,30 +115,30 @@ class PublishedDQuaG:
             layers=recipe.layers,
             cell_deviations=recipe.cell_deviations,
         )
-        method = cls(material.framer, settings, Network(settings), np.empty(0), material.device)
-        method._fit(material)
+        method = cls(training_set.framer, settings, Autoencoder(settings), np.empty(0), training_set.device)
+        method._fit(training_set)
         method.reference = np.sort(method._rebuild(fit.sample(30_000))[0].sum(0))
         return method
 
-    def _fit(self, material: Material) -> None:
-        cells = torch.from_numpy(self._scaled(material.fit)).to(self.device)
-        steps, done = min(_EPOCHS * (len(material.fit) // _BATCH + 1), _MOST_STEPS), count(1)
+    def _fit(self, training_set: TrainingSet) -> None:
+        cells = torch.from_numpy(self._scaled(training_set.fit)).to(self.device)
+        steps, done = min(_EPOCHS * (len(training_set.fit) // _BATCH + 1), _MOST_STEPS), count(1)
 
         def losses() -> Iterator[Tensor]:
             while True:
-                batch = cells[:, torch.from_numpy(material.rng.integers(len(material.fit), size=_BATCH))]
+                batch = cells[:, torch.from_numpy(training_set.rng.integers(len(training_set.fit), size=_BATCH))]
                 yield weighted_loss(batch, *self.network(batch))
 
         optimiser = torch.optim.Adam(self.network.parameters())
-        descend(optimiser, losses(), steps, _RATE, lambda: material.progress(next(done) / steps))
+        descend(optimiser, losses(), steps, _RATE, lambda: training_set.progress(next(done) / steps))
 
     @classmethod
     def restore(
-        cls, framer: Framer, settings: PublishedDQuaGSettings, arrays: Arrays, device: torch.device
+        cls, framer: Framer, settings: PublishedDQuaGSettings, arrays: NamedArrays, device: torch.device
     ) -> "PublishedDQuaG":
-        return cls(framer, settings, load_weights(Network(settings), "dquag", arrays), arrays["reference"], device)
+        return cls(framer, settings, load_weights(Autoencoder(settings), "dquag", arrays), arrays["reference"], device)
 
-    def arrays(self) -> Arrays:
+    def arrays(self) -> NamedArrays:
         return {"reference": self.reference} | weights_of(self.network, "dquag")
 
     def describe(self, whole: bool) -> list[str]:
@@ -149,7 +151,7 @@ class PublishedDQuaG:
         """Numbers and label codes scaled to 0..1. The paper has no nulls or unseen labels: here they lie outside."""
         columns = list(self.settings.columns)
         scaled = ((frame.values[columns] - self._lows) / self._spans).clip(-1e6, 1e6)
-        return np.where(frame.states[columns] == State.OK, scaled, _ABSENT).astype(np.float32)
+        return np.where(frame.states[columns] == CellState.OK, scaled, _ABSENT).astype(np.float32)
 
     def _rebuild(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's squared error, and the repair decoder's value for it."""

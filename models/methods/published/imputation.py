@@ -6,18 +6,18 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.data.cells import as_texts, text_of
-from dqwatch.models.data.columns import Column, State
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Finding, Reason
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.repairs import value_of
-from dqwatch.models.features.nodes import Kind, Node
+from dqwatch.models.features.nodes import Node, NodeKind
 
-_REASONS = {State.OK: Reason.UNLIKELY, State.NULL: Reason.MISSING, State.INVALID: Reason.WRONG_TYPE}
+_REASONS = {CellState.OK: Reason.UNLIKELY, CellState.NULL: Reason.MISSING, CellState.INVALID: Reason.WRONG_TYPE}
 
 
 def value_nodes(nodes: Sequence[Node]) -> tuple[Node, ...]:
     """The papers know numbers and categories, and nothing of times, identifiers or text."""
-    return tuple(node for node in nodes if node.kind is Kind.VALUE)
+    return tuple(node for node in nodes if node.kind is NodeKind.VALUE)
 
 
 def imputation(

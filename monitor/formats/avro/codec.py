@@ -12,9 +12,9 @@ import pyarrow as pa
 from fastavro import schemaless_reader, schemaless_writer
 
 from dqwatch.models.data.cells import text_of
-from dqwatch.monitor.formats.avro.fast_path import AvroShortcut
+from dqwatch.monitor.formats.avro.fast_path import AvroFastPath
 from dqwatch.monitor.formats.avro.schema import ReadingSchema, Schema
-from dqwatch.monitor.formats.batch import Cause, Unreadable
+from dqwatch.monitor.formats.batch import Unreadable, UnreadableReason
 from dqwatch.monitor.formats.codec import Root
 from dqwatch.monitor.formats.envelopes.connect_types import FieldType, described, duration_ticks, variable_decimal
 from dqwatch.monitor.formats.paths import Paths
@@ -26,22 +26,22 @@ _BITS = {"int": 31, "long": 63}
 class AvroCodec:
     def __init__(self, schema: Schema, references: Sequence[Schema] = ()) -> None:
         self._schema = ReadingSchema(schema, references)
-        self._shortcut: AvroShortcut | None = None
+        self._fast_path: AvroFastPath | None = None
         with suppress(ValueError):
-            self._shortcut = None if _has_documents(self._schema.type) else AvroShortcut(self._schema.root)
+            self._fast_path = None if _has_documents(self._schema.type) else AvroFastPath(self._schema.root)
 
     def decode(self, body: bytes) -> dict[str, Any]:
         stream = BytesIO(body)
         try:
             record = schemaless_reader(stream, self._schema.parsed, None)
         except Exception as error:  # fastavro has no one type for bad bytes
-            raise Unreadable(Cause.INVALID_AVRO) from error
+            raise Unreadable(UnreadableReason.INVALID_AVRO) from error
         if not isinstance(record, dict) or stream.tell() != len(body):
-            raise Unreadable(Cause.INVALID_AVRO)
+            raise Unreadable(UnreadableReason.INVALID_AVRO)
         return described(record, self._schema.type)
 
     def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
-        return self._shortcut.table(bodies) if self._shortcut else None
+        return self._fast_path.table(bodies) if self._fast_path else None
 
     def open(self, body: bytes, root: Root, paths: Paths) -> "AvroRecord":
         return AvroRecord(self._schema, body, root, paths)

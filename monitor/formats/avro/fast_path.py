@@ -13,7 +13,7 @@ _PRIMITIVES = ("boolean", "int", "long", "float", "double", "string")
 _FARTHEST_NANOSECONDS = 6e19  # within the calendar, both ways
 
 
-class AvroShortcut:
+class AvroFastPath:
     def __init__(self, schema: Schema) -> None:
         """Raises ValueError for a schema that has more than primitives, enums, records and their optional forms."""
         if not (isinstance(schema, dict) and schema.get("fields")):

@@ -33,7 +33,7 @@ UNAVAILABLE_BYTES = base64.b64encode(UNAVAILABLE.encode()).decode()
 
 
 @dataclass(frozen=True)
-class Encoding:
+class LogicalType:
     """How a value stands in JSON. Both ways raise ValueError for what does not fit."""
 
     read: Callable[[Any], Any]
@@ -44,7 +44,7 @@ class Encoding:
 class FieldType:
     """What a schema says of a field beyond the value that its format gives. It keeps only fields with such news."""
 
-    encoding: Encoding | None = None
+    encoding: LogicalType | None = None
     aliases: tuple[str, ...] = ()
     fields: dict[str, "FieldType"] = field(default_factory=dict)
 
@@ -123,28 +123,28 @@ def _read_document(text: object) -> object:
         return text  # an array, say, which is one value
 
 
-def _moment(tick: int) -> Encoding:
-    return Encoding(lambda ticks: moment(_whole(ticks) * tick // 1000), lambda value, _: ticks_of(value, tick))
+def _moment(tick: int) -> LogicalType:
+    return LogicalType(lambda ticks: moment(_whole(ticks) * tick // 1000), lambda value, _: ticks_of(value, tick))
 
 
-def _duration(tick: int) -> Encoding:
-    return Encoding(lambda ticks: seconds_of(_whole(ticks), tick), lambda value, _: duration_ticks(value, tick))
+def _duration(tick: int) -> LogicalType:
+    return LogicalType(lambda ticks: seconds_of(_whole(ticks), tick), lambda value, _: duration_ticks(value, tick))
 
 
-DOCUMENT = Encoding(_read_document, lambda value, _: text_of(value))  # a JSON object in a string
+DOCUMENT = LogicalType(_read_document, lambda value, _: text_of(value))  # a JSON object in a string
 _ENCODINGS = {
     **{name: _moment(tick) for name, tick in MOMENTS.items()},
     **{name: _duration(tick) for name, tick in DURATIONS.items()},
-    VARIABLE_DECIMAL: Encoding(_read_variable_decimal, _write_variable_decimal),
+    VARIABLE_DECIMAL: LogicalType(_read_variable_decimal, _write_variable_decimal),
     JSON_TEXT: DOCUMENT,
 }
 
 
-def _encoding(name: object, parameters: object) -> Encoding | None:
+def _encoding(name: object, parameters: object) -> LogicalType | None:
     if name == DECIMAL and isinstance(parameters, dict):
         scale = str(parameters.get("scale"))
         if len(scale) < 4 and scale.removeprefix("-").isdecimal():
-            return Encoding(partial(_read_decimal, int(scale)), partial(_write_decimal, int(scale)))
+            return LogicalType(partial(_read_decimal, int(scale)), partial(_write_decimal, int(scale)))
     return _ENCODINGS.get(name) if isinstance(name, str) else None
 
 

@@ -14,8 +14,8 @@ from dqwatch.monitor.formats.envelopes.connect_types import (
     UNAVAILABLE,
     UNAVAILABLE_BYTES,
     Described,
-    Encoding,
     FieldType,
+    LogicalType,
     of_connect_schema,
 )
 from dqwatch.monitor.formats.json.codec import JSON
@@ -32,7 +32,7 @@ class Envelope:
     """How to find a record's fields in its message again. Paths in the message start at `root`."""
 
     root: Root = ()
-    encodings: dict[str, Encoding] = field(default_factory=dict)  # by path in the message
+    encodings: dict[str, LogicalType] = field(default_factory=dict)  # by path in the message
     moved: dict[str, str] = field(default_factory=dict)  # the path in the message, where the record has another
     schemaless: bool = False  # a change event that does not say what its fields' types are
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from dqwatch.monitor.formats.batch import Cause, Unreadable
+from dqwatch.monitor.formats.batch import Unreadable, UnreadableReason
 from dqwatch.monitor.formats.codec import Root
 from dqwatch.monitor.formats.json.editing import JsonRecord
 from dqwatch.monitor.formats.paths import Paths, may_nest_too_deep, require_shallow
@@ -37,15 +37,15 @@ JSON = JsonCodec()
 def _decode_leniently(body: bytes) -> dict[str, Any]:
     """Producers write NaN and Infinity, which is a fault of one cell and not of the record."""
     if body.startswith(b"\0\0") and len(body) > 5:
-        raise Unreadable(Cause.NO_REGISTRY)
+        raise Unreadable(UnreadableReason.NO_REGISTRY)
     try:
         record = json.loads(body.decode("utf-8-sig"))
     except UnicodeError:
-        raise Unreadable(Cause.NOT_UTF8) from None
+        raise Unreadable(UnreadableReason.NOT_UTF8) from None
     except ValueError:
-        raise Unreadable(Cause.INVALID_JSON if body.strip() else Cause.EMPTY) from None
+        raise Unreadable(UnreadableReason.INVALID_JSON if body.strip() else UnreadableReason.EMPTY) from None
     except RecursionError:
-        raise Unreadable(Cause.TOO_DEEP) from None
+        raise Unreadable(UnreadableReason.TOO_DEEP) from None
     if not isinstance(record, dict):
-        raise Unreadable(Cause.NOT_AN_OBJECT)
+        raise Unreadable(UnreadableReason.NOT_AN_OBJECT)
     return record

@@ -15,7 +15,7 @@ _SCALAR = int | float | str | bool | None
 Tree = dict[str, Any]  # by field, a column's number or the inner fields
 
 
-class JsonShortcut:
+class JsonFastPath:
     def __init__(self, tree: Tree, required: set[int], containers: bool) -> None:
         """Unless its columns may hold `containers`, a record that has one is left to the reader that limits depth."""
         paths: dict[int, str] = {}
@@ -25,7 +25,7 @@ class JsonShortcut:
         self._row = attrgetter(*ordered) if any("." in path for path in ordered) else msgspec.structs.astuple
 
     @classmethod
-    def of(cls, columns: Sequence[Column]) -> "JsonShortcut | None":
+    def of(cls, columns: Sequence[Column]) -> "JsonFastPath | None":
         """None where the columns' names make no plain tree."""
         tree: Tree = {}
         for at, column in enumerate(columns):

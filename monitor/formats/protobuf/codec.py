@@ -12,7 +12,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError, Message
 
 from dqwatch.models.data.cells import text_of
-from dqwatch.monitor.formats.batch import MAX_DEPTH, Cause, Unreadable
+from dqwatch.monitor.formats.batch import MAX_DEPTH, Unreadable, UnreadableReason
 from dqwatch.monitor.formats.codec import Root
 from dqwatch.monitor.formats.envelopes.connect_types import variable_decimal
 from dqwatch.monitor.formats.paths import Paths
@@ -68,7 +68,7 @@ class ProtobufCodec:
             kind, convert = self._types[prefix]
             return prefix, kind.FromString(body[start:]), convert
         except (IndexError, DecodeError) as error:
-            raise Unreadable(Cause.INVALID_PROTOBUF) from error
+            raise Unreadable(UnreadableReason.INVALID_PROTOBUF) from error
 
     def decode(self, body: bytes) -> dict[str, Any]:
         _, message, convert = self._parse(body)

@@ -5,7 +5,7 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from dqwatch.monitor.formats.wire_format import frame_in
+from dqwatch.monitor.formats.wire_format import schema_prefix_in
 
 
 def headers_of(messages: Sequence[Message]) -> tuple[list[Any], set[int]]:
@@ -21,8 +21,8 @@ def headers_of(messages: Sequence[Message]) -> tuple[list[Any], set[int]]:
     return found, bad
 
 
-def framed(values: list[Any], headers: Sequence[Any]) -> list[Any]:
+def with_schema_prefixes(values: list[Any], headers: Sequence[Any]) -> list[Any]:
     """The values, each behind the frame with its schema's id where that came in a header."""
     if not any(headers):
         return values
-    return [value if value is None or not own else frame_in(own) + value for value, own in zip(values, headers)]
+    return [value if value is None or not own else schema_prefix_in(own) + value for value, own in zip(values, headers)]

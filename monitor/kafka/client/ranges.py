@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.monitor.kafka.client.cluster import Cluster, error_of
-from dqwatch.monitor.kafka.client.messages import framed, headers_of
+from dqwatch.monitor.kafka.client.messages import headers_of, with_schema_prefixes
 
 _PATIENCE_SECONDS = 30
 _FIRST_ROUND, _LARGEST_ROUND = 500, 50_000
@@ -28,7 +28,7 @@ class Bounds:
     latest: int | None = None
 
 
-def read_range(cluster: Cluster, topic: str, bounds: Bounds, frames: bool = False) -> Iterator[list[bytes | None]]:
+def read_range(cluster: Cluster, topic: str, bounds: Bounds, schema_ids: bool = False) -> Iterator[list[bytes | None]]:
     """Bodies in about the order they came: each round takes the same share of every partition, and sorts it by time.
 
     With `frames`, a schema id that came in a header is put before its body.
@@ -47,7 +47,7 @@ def read_range(cluster: Cluster, topic: str, bounds: Bounds, frames: bool = Fals
             messages = sorted(_messages(consumer, topic, now), key=lambda message: message.timestamp()[1])
             for start in range(0, len(messages), _BODIES_AT_ONCE):
                 some = messages[start : start + _BODIES_AT_ONCE]
-                yield framed([*map(Message.value, some)], headers_of(some)[0] if frames else ())
+                yield with_schema_prefixes([*map(Message.value, some)], headers_of(some)[0] if schema_ids else ())
             most = max(_LARGEST_ROUND, 4 * wanted if len(messages) < wanted / 10 else 0)  # compaction leaves holes
             wanted = max(min(wanted * _ROUND_BYTES // (sum(map(len, messages)) + 1), 4 * wanted, most), 1)
     except KafkaException as exception:

@@ -11,10 +11,10 @@ from confluent_kafka.admin import AclOperation, ConfigResource, NewPartitions, N
 from dqwatch.models.errors import LastingError, OutsideError
 from dqwatch.monitor.kafka.client.cluster import CONTACT_SECONDS, REQUEST_SECONDS, Cluster, error_of
 from dqwatch.monitor.kafka.outputs import topic_configs
-from dqwatch.monitor.kafka.outputs.topic_configs import SIZE_LIMIT, Profile, Settings, Shortfall
+from dqwatch.monitor.kafka.outputs.topic_configs import SIZE_LIMIT, Shortfall, TopicConfig, TopicDescription
 from dqwatch.monitor.kafka.topics import Topics
 
-Answer = TypeVar("Answer")
+_Answer = TypeVar("_Answer")
 _USUAL_SIZE_LIMIT = 1_048_588
 _RIGHTS = {"Read": AclOperation.READ, "Write": AclOperation.WRITE}
 _FIXED_SETTING = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION, KafkaError.INVALID_REQUEST)
@@ -29,15 +29,15 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputTopic:
     name: str
     partitions: int
-    settings: Settings  # to create it with
-    shortfalls: Callable[[Profile, Profile], Iterator[Shortfall]]
+    settings: TopicConfig  # to create it with
+    shortfalls: Callable[[TopicDescription, TopicDescription], Iterator[Shortfall]]
     rights: tuple[str, ...]
 
 
-class Outputs:
+class Provisioner:
     """Raises `LastingError`, naming the right or the setting, where records would not be safe."""
 
     def __init__(self, cluster: Cluster, topics: Topics, writes_records: bool, allowed: Collection[str] = ()) -> None:
@@ -53,9 +53,9 @@ class Outputs:
         records = source.partitions, topic_configs.for_records(source), topic_configs.record_shortfalls
         both = "Read", "Write"
         self.all = [
-            *(Output(name, *records, ("Write",)) for name in self._records),
-            Output(topics.alerts, 1, topic_configs.for_alerts(source), topic_configs.alerts_shortfalls, both),
-            Output(topics.state, 1, topic_configs.for_state(source), topic_configs.state_shortfalls, both),
+            *(OutputTopic(name, *records, ("Write",)) for name in self._records),
+            OutputTopic(topics.alerts, 1, topic_configs.for_alerts(source), topic_configs.alerts_shortfalls, both),
+            OutputTopic(topics.state, 1, topic_configs.for_state(source), topic_configs.state_shortfalls, both),
         ]
 
     def prepare(self, compare: bool) -> Layout:
@@ -67,7 +67,7 @@ class Outputs:
         limits = (int(self._profile(name).settings.get(SIZE_LIMIT, _USUAL_SIZE_LIMIT)) for name in self._records)
         return Layout(self.source.partitions, min(limits, default=_USUAL_SIZE_LIMIT))
 
-    def examine(self, output: Output) -> str:
+    def examine(self, output: OutputTopic) -> str:
         """What `prepare` would find or do, with nothing changed."""
         present = self._partitions(output.name)
         self._provide(output, trial=True)
@@ -82,7 +82,7 @@ class Outputs:
             raise _lacking("Describe", name)
         return len(found.partitions)
 
-    def _profile(self, name: str) -> Profile:
+    def _profile(self, name: str) -> TopicDescription:
         def partitions() -> list[PartitionMetadata]:
             found = self._cluster.metadata(self._admin, name).topics[name]
             if found.error is not None and not found.partitions:
@@ -90,9 +90,9 @@ class Outputs:
             return [*found.partitions.values()]
 
         replicas = [len(partition.replicas) for partition in _once_known(partitions)]
-        return Profile(len(replicas), min(replicas), self._settings(name) if self._managed else {})
+        return TopicDescription(len(replicas), min(replicas), self._settings(name) if self._managed else {})
 
-    def _settings(self, name: str) -> Settings:
+    def _settings(self, name: str) -> TopicConfig:
         resource = ConfigResource(ResourceType.TOPIC, name)
         try:
             entries = _once_known(
@@ -114,7 +114,7 @@ class Outputs:
         if granted and (lacking := [right for right in rights if _RIGHTS[right] not in granted]):
             raise _lacking(" and ".join(lacking), name)
 
-    def _require_fit(self, output: Output) -> None:
+    def _require_fit(self, output: OutputTopic) -> None:
         self._require_rights(output.name, output.rights)
         found = output.shortfalls(self._profile(output.name), self.source)
         if shortfalls := [one for one in found if one.setting not in self._allowed]:
@@ -122,7 +122,7 @@ class Outputs:
             options = " ".join(f"--allow-setting {one.setting}" for one in shortfalls)
             raise LastingError(f"on topic {output.name!r}, {causes}. Change that, or accept it with {options}")
 
-    def _provide(self, output: Output, trial: bool) -> None:
+    def _provide(self, output: OutputTopic, trial: bool) -> None:
         """A `trial` only asks the broker whether it would."""
         name, present = output.name, self._partitions(output.name)
         if present >= output.partitions or (trial and not self._managed):
@@ -146,10 +146,10 @@ class Outputs:
                 raise OutsideError(self._advice(output, present, cause))
             time.sleep(0.05)
 
-    def _create(self, output: Output, trial: bool) -> None:
+    def _create(self, output: OutputTopic, trial: bool) -> None:
         """Where a service fixes some settings, the topic is made without them, and then compared like any other."""
 
-        def create(settings: Settings) -> None:
+        def create(settings: TopicConfig) -> None:
             wanted = NewTopic(output.name, output.partitions, self.source.replicas, config=settings)
             self._admin.create_topics([wanted], request_timeout=REQUEST_SECONDS, validate_only=trial)[
                 output.name
@@ -162,7 +162,7 @@ class Outputs:
                 raise
             create(topic_configs.commonly_settable(output.settings))
 
-    def _advice(self, output: Output, present: int, cause: str) -> str:
+    def _advice(self, output: OutputTopic, present: int, cause: str) -> str:
         settings = "".join(
             f", {name}={value}" for name, value in topic_configs.commonly_settable(output.settings).items()
         )
@@ -173,7 +173,7 @@ class Outputs:
         )
 
 
-def _once_known(ask: Callable[[], Answer]) -> Answer:
+def _once_known(ask: Callable[[], _Answer]) -> _Answer:
     """Each request may go to another broker, and not all of them hear of a new topic at once."""
     deadline = time.monotonic() + REQUEST_SECONDS
     while True:

@@ -19,11 +19,11 @@ _STATE = {_POLICY: "compact", "min.compaction.lag.ms": "1800000", "segment.ms": 
 # Services that fix the other settings, as MSK Serverless does, let users choose these.
 _COMMONLY_SETTABLE = (_POLICY, SIZE_LIMIT, _TIME_TYPE, *_RETENTION)
 
-Settings = dict[str, str]
+TopicConfig = dict[str, str]
 
 
 @dataclass(frozen=True)
-class Profile:
+class TopicDescription:
     """A topic as the broker describes it. A setting that the broker does not have is not compared."""
 
     partitions: int
@@ -47,7 +47,7 @@ class Shortfall(NamedTuple):
     harm: str
 
 
-def for_records(source: Profile) -> Settings:
+def for_records(source: TopicDescription) -> TopicConfig:
     """Records keep their own timestamps, which may be older than the broker takes by default."""
     tiering = (_TIERED, "local.retention.ms", "local.retention.bytes") if source.settings.get(_TIERED) == "true" else ()
     inherited = (_POLICY, *_RETENTION, *_COMPACTION, SIZE_LIMIT, _LATEST_TIME, _IN_SYNC, *tiering)
@@ -56,32 +56,32 @@ def for_records(source: Profile) -> Settings:
     return {name: value for name, value in wanted.items() if name in source.settings}
 
 
-def for_alerts(source: Profile) -> Settings:
+def for_alerts(source: TopicDescription) -> TopicConfig:
     return {name: source.settings[name] for name in (_IN_SYNC,) if name in source.settings}
 
 
-def for_state(source: Profile) -> Settings:
+def for_state(source: TopicDescription) -> TopicConfig:
     return for_alerts(source) | _STATE
 
 
-def commonly_settable(settings: Settings) -> Settings:
+def commonly_settable(settings: TopicConfig) -> TopicConfig:
     return {name: value for name, value in settings.items() if name in _COMMONLY_SETTABLE}
 
 
-def alerts_shortfalls(output: Profile, source: Profile) -> Iterator[Shortfall]:
+def alerts_shortfalls(output: TopicDescription, source: TopicDescription) -> Iterator[Shortfall]:
     harm = "the loss of a broker could lose what the source survives"
     if output.replicas < source.replicas:
         yield Shortfall(REPLICAS, str(output.replicas), str(source.replicas), harm)
     yield from _below(output, source, _IN_SYNC, harm)
 
 
-def state_shortfalls(output: Profile, source: Profile) -> Iterator[Shortfall]:
+def state_shortfalls(output: TopicDescription, source: TopicDescription) -> Iterator[Shortfall]:
     yield from alerts_shortfalls(output, source)
     if _POLICY in output.settings and any(output.limit(name) < math.inf for name in _RETENTION):
         yield Shortfall(_POLICY, output.settings[_POLICY], "compact", "open incidents would be deleted")
 
 
-def record_shortfalls(output: Profile, source: Profile) -> Iterator[Shortfall]:
+def record_shortfalls(output: TopicDescription, source: TopicDescription) -> Iterator[Shortfall]:
     yield from alerts_shortfalls(output, source)
     for name in _RETENTION:
         yield from _below(output, source, name, "it would delete records that the source still holds")
@@ -96,7 +96,7 @@ def record_shortfalls(output: Profile, source: Profile) -> Iterator[Shortfall]:
     yield from _timestamp_shortfalls(output, source)
 
 
-def _timestamp_shortfalls(output: Profile, source: Profile) -> Iterator[Shortfall]:
+def _timestamp_shortfalls(output: TopicDescription, source: TopicDescription) -> Iterator[Shortfall]:
     if output.settings.get(_TIME_TYPE) == "LogAppendTime":  # then it refuses no timestamp
         if source.settings.get(_TIME_TYPE) != "LogAppendTime":
             yield Shortfall(_TIME_TYPE, "LogAppendTime", "CreateTime", "it would overwrite the records' timestamps")
@@ -107,7 +107,7 @@ def _timestamp_shortfalls(output: Profile, source: Profile) -> Iterator[Shortfal
         yield Shortfall(name, output.settings[name], str(_NO_LIMIT), "it would refuse the source's oldest records")
 
 
-def _below(output: Profile, source: Profile, name: str, harm: str) -> Iterator[Shortfall]:
+def _below(output: TopicDescription, source: TopicDescription, name: str, harm: str) -> Iterator[Shortfall]:
     if name in output.settings and name in source.settings and output.limit(name) < source.limit(name):
         unlimited = name in _RETENTION and source.limit(name) == math.inf
         yield Shortfall(name, output.settings[name], "-1" if unlimited else source.settings[name], harm)

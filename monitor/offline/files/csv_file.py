@@ -16,7 +16,7 @@ from dqwatch.models.data.cells import NUMBER_PATTERN
 from dqwatch.models.data.findings import Finding
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.core.verdicts import Verdicts
-from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, Batch, Cause, withdraw
+from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, Batch, UnreadableReason, withdraw
 from dqwatch.monitor.offline.files import csv_dialect
 from dqwatch.monitor.offline.files.base import (
     CHUNK_BYTES,
@@ -105,7 +105,7 @@ class CsvFile(DataFile):
     def _batch(self, rows: list[list[str]], width: int) -> Batch:
         least = max(self._places.values(), default=0) + 1
         ragged = {
-            at: Cause.FIELD_COUNT
+            at: UnreadableReason.FIELD_COUNT
             for at, row in enumerate(rows)
             if len(row) != width and (len(row) < least or not csv_dialect.is_blank(row[width:]))
         }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.core.verdicts import Status, Verdicts
-from dqwatch.monitor.formats.batch import CAUSES, MAX_RECORD_BYTES, Batch
+from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, UNREADABLE_TEXTS, Batch
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.paths import Paths, flatten
 from dqwatch.monitor.formats.records import RecordReader, read_all_fields
@@ -53,7 +53,7 @@ class JsonLinesFile(DataFile):
 
     def _check_start(self, batch: Batch, bodies: list[bytes]) -> None:
         if len(batch.unreadable) == len(bodies) or (0 in batch.unreadable and bodies[0].strip() in (b"[", b"{")):
-            cause = CAUSES[batch.unreadable[0]]
+            cause = UNREADABLE_TEXTS[batch.unreadable[0]]
             raise InputError(f"{self.path} is not JSON Lines, with one UTF-8 object a line: in the first, {cause}")
         if batch.foreign and len(batch.foreign) + len(batch.unreadable) == len(batch):
             self.check_names([*flatten(JSON.decode(bodies[batch.places()[min(batch.foreign)]]), Paths(self.by_name))])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dqwatch.monitor.offline.summary import Point
+from dqwatch.monitor.offline.summary import ChartPoint
 
 WIDTH, HEIGHT = 840, 200
 RADIUS = 190
@@ -13,13 +13,13 @@ _MOST_NODES = 60
 
 @dataclass
 class Chart:
-    bars: list[tuple[float, float, float, Point]]  # left, width and height
+    bars: list[tuple[float, float, float, ChartPoint]]  # left, width and height
     levels: list[tuple[float, str]]  # each with its height
     marks: list[tuple[float, int]]  # rows, each with its place
     threshold: float
 
 
-def chart_of(points: Sequence[Point], threshold: float) -> Chart:
+def chart_of(points: Sequence[ChartPoint], threshold: float) -> Chart:
     rows = max(sum(point.rows for point in points), 1)
     highest = max([1.2 * threshold, *(point.flagged / point.rows for point in points)])
     step = _round_step(min(highest, 1) / 4)
@@ -36,13 +36,13 @@ def _round_step(least: float) -> float:
 
 
 @dataclass
-class Graph:
+class GraphDrawing:
     nodes: dict[str, tuple[float, float, float]]  # x, y and the angle in degrees
     edges: list[tuple[str, str]]
     left_out: int
 
 
-def graph_of(edges: Sequence[tuple[str, str]], first: Sequence[str]) -> Graph:
+def graph_of(edges: Sequence[tuple[str, str]], first: Sequence[str]) -> GraphDrawing:
     """A ring in which each column follows one that it is linked to. The `first` are sure of a place."""
     neighbours: dict[str, list[str]] = {}
     for one, other in (pair for edge in edges for pair in (edge, edge[::-1])):
@@ -54,4 +54,4 @@ def graph_of(edges: Sequence[tuple[str, str]], first: Sequence[str]) -> Graph:
         left.remove(ring[-1])
     angles = {name: 2 * math.pi * at / len(ring) for at, name in enumerate(ring)}
     nodes = {name: (RADIUS * math.cos(a), RADIUS * math.sin(a), math.degrees(a)) for name, a in angles.items()}
-    return Graph(nodes, [edge for edge in edges if nodes.keys() >= {*edge}], len(neighbours) - len(ring))
+    return GraphDrawing(nodes, [edge for edge in edges if nodes.keys() >= {*edge}], len(neighbours) - len(ring))

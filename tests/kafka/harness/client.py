@@ -12,10 +12,10 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from dqwatch.monitor.kafka.client.cluster import Cluster
 from dqwatch.monitor.kafka.job import Job
-from dqwatch.monitor.kafka.supervisor import keep_watching
+from dqwatch.monitor.kafka.supervisor import supervise
 from dqwatch.monitor.kafka.topics import Topics
 from dqwatch.monitor.runtime.http_server import Health
-from dqwatch.monitor.runtime.processor import Watch
+from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.settings import Settings
 from tests.helpers import COMMAND
 from tests.processes import Process, eventually
@@ -91,16 +91,16 @@ class Monitor(Process):
 
 
 @contextmanager
-def watching(kafka, topic, watch, properties=(), group=None, **options):
-    """A monitor on a thread, of a `Watch` or a model. Its group has the topic's name."""
-    if not isinstance(watch, Watch):
-        watch = Watch(watch, topic, Settings(window_seconds=0.5, resolve_seconds=0.5))
-    job = Job(Cluster(kafka.brokers, dict(properties)), Topics.named_after(topic), group or topic, watch, **options)
+def watching(kafka, topic, processor, properties=(), group=None, **options):
+    """A monitor on a thread, of a `Processor` or a model. Its group has the topic's name."""
+    if not isinstance(processor, Processor):
+        processor = Processor(processor, topic, Settings(window_seconds=0.5, resolve_seconds=0.5))
+    job = Job(Cluster(kafka.brokers, dict(properties)), Topics.named_after(topic), group or topic, processor, **options)
     stop, health = Event(), Health()
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(keep_watching, job, health, stop, lambda: None)
+        running = pool.submit(supervise, job, health, stop, lambda: None)
         try:
-            yield SimpleNamespace(watch=watch, health=health, running=running)
+            yield SimpleNamespace(processor=processor, health=health, running=running)
         finally:
             stop.set()
         running.result()
