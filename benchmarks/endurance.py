@@ -19,7 +19,7 @@ def faults(bench):
     clean.write_bytes(b"\n".join(map(encode, some_orders(5000, seed=0, first=0))))
     cpu_of("train", clean, "--out", model)
     orders = some_orders(12_000)
-    flagged = {finding.row for finding in store.load(model).check(table_of(orders)).findings}
+    flagged = {finding.row for finding in store.load(model).check(table_of(orders)).reported()}
     orders = [order for row, order in enumerate(orders) if row not in flagged]
     plan = Random(1).sample([*KINDS * 6, *["kill"] * 6], 36)
 

@@ -31,8 +31,8 @@ def gpu(bench):
     yield Figure("batches of 65,536: rows a second", len(table) / large, least=5e6)
     yield Figure("a batch of 1,000: ms", 1000 * small, most=2)
     models = {"CUDA": model, "CPU": store.load(bench.folder / "gpu.dqw")}
-    there, here = ({(f.row, f.column) for f in one.check(table).findings} for one in models.values())
+    there, here = ({(f.row, f.column) for f in one.check(table).reported()} for one in models.values())
     yield Figure("cells on which the CPU disagrees, in a million", 1e6 * len(there ^ here) / 20 / len(table), most=100)
     for name, one in models.items():
-        flagged = {finding.row for finding in one.check(deliveries(100_000, 2)).findings}
+        flagged = {finding.row for finding in one.check(deliveries(100_000, 2)).reported()}
         yield Figure(f"clean rows flagged on {name}, percent", len(flagged) / 1000, most=1)

@@ -108,7 +108,7 @@ def _trial(model: TrainedModel, clean: Texts, dirty: Texts, at: int, kind: str) 
     caught, outcomes = np.zeros(len(planted), bool), []
     for mode in (RepairMode.SAFE, RepairMode.LIKELY):
         repaired, changed = {column: list(texts) for column, texts in dirty.items()}, np.zeros(truth.shape, bool)
-        for finding in model.check(_as_table(dirty), RepairPolicy(mode)).findings:
+        for finding in model.check(_as_table(dirty), RepairPolicy(mode)).reported():
             caught[finding.row] |= finding.column == name
             if finding.applied:
                 changed[model.names.index(finding.column), finding.row] = True

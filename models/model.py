@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.data.columns import CellState, Column
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Framer
 from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairPolicy
 from dqwatch.models.methods.base import Method
@@ -33,10 +33,11 @@ class Provenance(msgspec.Struct, frozen=True):
     recipe: Recipe
 
 
-@dataclass
-class CheckResult:
-    findings: list[Finding]  # one for each wrong cell, in order of row and column
-    buckets: np.ndarray  # [column, row]: where each cell lies in its column's spread
+@dataclass(kw_only=True)
+class CheckResult(Assessment):
+    """The assessment of a table, with what the drift test needs to know of its cells."""
+
+    buckets: np.ndarray  # [column, row]: where each cell lies in its column's histogram
 
 
 @dataclass
@@ -71,22 +72,24 @@ class TrainedModel:
     def check(
         self, table: pa.Table, repair: RepairPolicy = SAFE_REPAIRS, hidden: Mapping[str, np.ndarray] | None = None
     ) -> CheckResult:
-        """A column that the table lacks is null. A finding's `applied` says that its repair is to be made.
+        """Find the wrong cells of a table, and the repairs that the policy allows. It changes nothing itself.
 
-        `hidden` has masks, by column, of cells whose value is not known.
+        A column that the table lacks is null. `hidden` has masks, by column, of cells whose value is not known.
         """
-        report = CheckResult([], np.empty((len(self.columns), table.num_rows), np.uint8))
+        result = CheckResult(buckets=np.empty((len(self.columns), table.num_rows), np.uint8))
         policy = repair.for_columns(self.columns)
         for start in range(0, table.num_rows, self.method.rows_at_once):
             arrays = self.framer.arrays(table.slice(start, self.method.rows_at_once))
             frame = self.framer.frame(arrays)
+            block = slice(start, start + len(frame))
             for name, mask in (hidden or {}).items():
-                cells = self.names.index(name), mask[start : start + len(frame)]
-                frame.values[cells], frame.states[cells] = np.nan, CellState.MASKED
-            masked = {(self.names[at], row) for at, row in np.argwhere(frame.states == CellState.MASKED).tolist()}
-            report.buckets[:, start : start + len(frame)] = bucket_frame(self.histograms, frame)
-            for finding in self.method.findings(arrays, frame, policy):
-                if (finding.column, finding.row) not in masked:
-                    finding.row += start
-                    report.findings.append(finding)
-        return report
+                cells = self.names.index(name), mask[block]
+                frame.values[cells] = np.nan
+                frame.states[cells] = CellState.MASKED
+            result.buckets[:, block] = bucket_frame(self.histograms, frame)
+            assessment = self.method.assess(arrays, frame, policy)
+            for at, row in np.argwhere(frame.states == CellState.MASKED).tolist():
+                assessment.discard(row, self.names[at])
+            result.findings |= {start + row: own for row, own in assessment.findings.items()}
+            result.repairs |= {start + row: own for row, own in assessment.repairs.items()}
+        return result

@@ -22,7 +22,7 @@ def load_model(path: Path, device_name: str) -> TrainedModel:
     on_cpu = store.load(path)
     try:
         on_gpu, trial = store.load(path, device), _trial_batch(on_cpu)
-        ours, theirs = ({(f.row, f.column) for f in model.check(trial).findings} for model in (on_cpu, on_gpu))
+        ours, theirs = ({(f.row, f.column) for f in model.check(trial).reported()} for model in (on_cpu, on_gpu))
     except Exception as error:  # a driver or a kernel may fail in any way
         _log.warning("scoring on the CPU, as the GPU fails on a trial batch: %.200s", error)
         return on_cpu

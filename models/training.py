@@ -64,8 +64,8 @@ def train(
         method = _LEARNERS[recipe.method](training_set, recipe)
         flagged = np.zeros(len(held_out), bool)
         for start, arrays, frame in training_set.held_out_batches(method.rows_at_once):
-            findings = method.findings(arrays, frame, [RepairMode.NONE] * len(columns))
-            flagged[[start + finding.row for finding in findings]] = True
+            findings = method.assess(arrays, frame, [RepairMode.NONE] * len(columns)).findings
+            flagged[[start + row for row in findings]] = True
     ratio, concentration = _usual(np.split(flagged, np.cumsum([*map(len, stretches)])[:-1]))
     limit = FLAGGED_SHARE * recipe.batch_factor if recipe.method is MethodName.DQUAG else None
     provenance = Provenance(table.num_rows, table.num_rows - len(distinct), len(held_out), recipe)

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from dqwatch.models import accepting, model, store, training
 from dqwatch.models.data.columns import Role
-from dqwatch.models.data.findings import Finding
 from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
 from dqwatch.models.nn.devices import choose_device
@@ -24,6 +23,7 @@ from dqwatch.monitor.formats import dataframes, tables
 from dqwatch.monitor.formats.batch import Batch, check_names
 from dqwatch.monitor.offline.sampling import gather
 from dqwatch.monitor.offline.summary import Summary
+from dqwatch.monitor.settings import Settings
 
 Table = TypeVar("Table", pd.DataFrame, pa.Table)
 _Choice = TypeVar("_Choice", bound=StrEnum)
@@ -72,19 +72,21 @@ class Model:
         policy, table = RepairPolicy(_choice("repair", repair, RepairMode), modes), _arrow(data)
         flat, columns = tables.flattened(table), {column.name: column for column in self._model.columns}
         check_names("the table", flat.column_names, self._model.columns)
-        verdicts, summary = judge(self._model, Batch(flat), policy), Summary(self._model, 1000)
-        edits = tables.edits_of(table, verdicts.batch, verdicts.findings)
-        findings: list[Finding] = summary.add(verdicts)
+        verdicts = judge(self._model, Batch(flat), policy)
+        edits, written = tables.edits_of(table, verdicts.batch, verdicts.repairs)
+        verdicts = verdicts.with_repairs(written)
+        summary = Summary(self._model, Settings.window_size)
+        findings = tables.findings_table(summary.add(verdicts), self.id)
         summary.finish()
         statuses = [Status.CLEAN.value] * table.num_rows
         for row in verdicts.findings:
             statuses[row] = verdicts.status(row).value
-        found, rest = tables.findings_table(findings, self.id), (summary.error_ratio, summary.incidents, self.id)
         if isinstance(data, pd.DataFrame):
-            return Result(
-                statuses, found.to_pandas(), dataframes.edited_dataframe(data, edits, findings, columns), *rest
-            )
-        return Result(statuses, found, tables.edited(table, edits), *rest)
+            repaired = dataframes.edited_dataframe(data, edits, written, columns)
+            findings = findings.to_pandas()
+        else:
+            repaired = tables.edited(table, edits)
+        return Result(statuses, findings, repaired, summary.error_ratio, summary.incidents, self.id)
 
 
 def train(

@@ -30,7 +30,7 @@ def model(model_path):
 def good_orders(model):
     """Orders that the model does not flag, so that a test's findings are all of its own making."""
     records = some_orders(12_000)
-    flagged = {finding.row for finding in model.check(table_of(records)).findings}
+    flagged = {finding.row for finding in model.check(table_of(records)).reported()}
     return [record for row, record in enumerate(records) if row not in flagged]
 
 

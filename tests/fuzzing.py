@@ -20,7 +20,6 @@ from dqwatch.models.errors import InputError
 from dqwatch.monitor.core.verdicts import judge
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.formats.avro.codec import AvroCodec
-from dqwatch.monitor.formats.batch import UnreadableReason
 from dqwatch.monitor.formats.envelopes.unwrapping import unwrap
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.paths import Paths, flatten
@@ -99,17 +98,17 @@ def fuzz_records(model, codec, valid, random):
     with suppress(InputError):  # too many fields
         read_all_fields(bodies, codec)
     routed = route(model, bodies, ALL, codec=codec)
-    for position, at in enumerate(routed.judged):
-        rewrite, findings = routed.outcomes.get(at), routed.verdicts.findings.get(position, [])
-        assert routed.verdicts.batch.unreadable.get(position) != UnreadableReason.FAILED, (rewrite.headers, bodies[at])
-        if not (applied := {finding.column: finding for finding in findings if finding.applied}):
-            assert not rewrite or rewrite.value == bodies[at], bodies[at]
+    for position, at in enumerate(routed.places):
+        outcome = routed.outcomes.get(at)
+        assert not outcome or not outcome.failure, (outcome.failure, bodies[at])
+        if not (applied := {repair.column: repair for repair in routed.verdicts.repairs.get(position, ())}):
+            assert not outcome or outcome.value == bodies[at], bodies[at]
             continue
-        before, after = fields(bodies[at]), fields(rewrite.value)
+        before, after = fields(bodies[at]), fields(outcome.value)
         changed = {path for path in {*before, *after} if before.get(path) != after.get(path)}
         assert changed <= applied.keys(), (changed, bodies[at])
-        for column, finding in applied.items():
-            wanted = before.get(finding.swap_with) if finding.swap_with else finding.suggested
+        for column, repair in applied.items():
+            wanted = before.get(repair.swap_with) if repair.swap_with else repair.text
             assert alike(after.get(column), wanted), (column, wanted, bodies[at])
 
 
@@ -139,17 +138,15 @@ def fuzz_csv(model, valid, random, folder):
         chunks = [*data.chunks()]
     except InputError:
         return
-    verdicts = [judge(model, chunk.batch, ALL) for chunk in chunks]
     with data.rewriter(copy, False) as rewrite:
-        for pair in zip(chunks, verdicts):
-            rewrite(*pair)
+        written = [rewrite(chunk, judge(model, chunk.batch, ALL).repairs) for chunk in chunks]
     again = [*open_data(copy, model.columns, TextOptions()).chunks()]
-    for old, new, found in zip(chunks, again, verdicts, strict=True):
+    for old, new, repairs in zip(chunks, again, written, strict=True):
         assert old.batch.unreadable == new.batch.unreadable, content
         for position, before, after in zip(
             old.batch.positions(), old.batch.table.to_pylist(), new.batch.table.to_pylist()
         ):
-            applied = {finding.column for finding in found.findings.get(position, ()) if finding.applied}
+            applied = {repair.column for repair in repairs.get(position, ())}
             assert {name for name in before if before[name] != after[name]} <= applied, content
 
 

@@ -9,13 +9,16 @@ from pathlib import Path
 import pytest
 
 from dqwatch.models import training
+from dqwatch.models.data.findings import report
 from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairMode, RepairPolicy
 from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import Recipe
 from dqwatch.monitor.core.router import Arrivals, Router
+from dqwatch.monitor.core.windows import RecordAddress
 from dqwatch.monitor.demo.orders import orders
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import read_all_fields
+from dqwatch.monitor.kafka.headers import headers_for, message_size
 from dqwatch.monitor.settings import Settings
 
 ROOT = Path(__file__).parent.parent
@@ -45,9 +48,19 @@ def table_of(records):
     return read_all_fields([encode(record) for record in records]).table
 
 
-def route(model, bodies, repair=SAFE_REPAIRS, room=10**6, codec=JSON, **options):
-    core = Router(model, "orders", Settings(repair, **options), codec)
-    return core.route(Arrivals(bodies, room=lambda at: room))
+def headers_of(outcome):
+    return headers_for(outcome, "orders", RecordAddress(0, 0))
+
+
+def route(model, bodies, repair=SAFE_REPAIRS, size_limit=10**6, codec=JSON, **options):
+    def fits(at, outcome):
+        return message_size(None, outcome.value, headers_of(outcome)) <= size_limit
+
+    return Router(model, Settings(repair, **options), codec).route(Arrivals(bodies, fits=fits))
+
+
+def reported(verdicts, position):
+    return report(position, verdicts.findings.get(position, ()), verdicts.repairs.get(position, ()))
 
 
 def train(table, **recipe):
@@ -60,7 +73,7 @@ def results_of(model, records, repair=RepairMode.SAFE, **columns):
     return [
         (
             json.loads(routed.outcomes[at].value) if at in routed.outcomes else record,
-            routed.verdicts.findings.get(at, []),
+            reported(routed.verdicts, at),
         )
         for at, record in enumerate(records)
     ]
@@ -68,7 +81,7 @@ def results_of(model, records, repair=RepairMode.SAFE, **columns):
 
 def repairs(model, records, repair=RepairMode.SAFE):
     """The explanation of each change that is made."""
-    return [f.explanation for f in model.check(table_of(records), RepairPolicy(repair)).findings if f.applied]
+    return [f.explanation for f in model.check(table_of(records), RepairPolicy(repair)).reported() if f.applied]
 
 
 def dqwatch(*words, **options):

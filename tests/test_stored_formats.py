@@ -20,7 +20,7 @@ EXPECTED = json.loads((STORED / "findings.json").read_text())
 
 
 def judged(name, records, repair):
-    findings = store.load(STORED / name).check(pa.Table.from_pylist(records), repair).findings
+    findings = store.load(STORED / name).check(pa.Table.from_pylist(records), repair).reported()
     return [[f.row, f.column, f.reason, f.suggested, f.applied] for f in findings]
 
 
@@ -48,6 +48,6 @@ def test_stored_incidents_go_on_and_resolve():
     _, counts, snapshot = map(decode_entry, (STORED / "state1.jsonl").read_bytes().splitlines())
     tracker = Tracker("orders", UsualRatio(0.003, 400.0), {})
     tracker.state = snapshot.state
-    assert tracker.observe(counts.window) == []
-    events = tracker.observe(Window(5000, counts.window.closed_at + 60))
+    assert tracker.feed([counts.window]).events == []
+    events = tracker.feed([Window(5000, counts.window.closed_at + 60)]).events
     assert [(event.status, *event.columns) for event in events] == [("resolved", "gross"), ("resolved", "coupon")]

@@ -1,10 +1,13 @@
 """What a model says about a wrong cell."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TypeVar
 
 import msgspec
 
-from dqwatch.models.data.repairs import Value
+from dqwatch.models.data.repairs import Repair
 
 
 class Reason(StrEnum):
@@ -23,7 +26,22 @@ class Reason(StrEnum):
     UNREADABLE = "unreadable"  # the record as a whole
 
 
-class Finding(msgspec.Struct, gc=False):
+class Finding(msgspec.Struct, frozen=True, gc=False):
+    """What is wrong with one cell. It never changes, and does not say where its record is or what became of it."""
+
+    column: str
+    reason: Reason
+    explanation: str
+    observed: str | None
+    suggested: str | None
+    p_value: float
+    expected: str | None = None  # CDC's prediction interval or set for this cell
+    expected_size: float | None = None  # relative to the column's range or number of categories
+
+
+class ReportedFinding(msgspec.Struct, frozen=True, gc=False):
+    """A finding as a findings file or table has it: with its row, and whether its repair was made."""
+
     row: int
     column: str
     reason: Reason
@@ -32,8 +50,61 @@ class Finding(msgspec.Struct, gc=False):
     suggested: str | None
     p_value: float
     applied: bool
-    expected: str | None = None  # CDC's prediction interval or set for this cell
-    expected_size: float | None = None  # relative to the column's range or number of categories
-    # How to write the repair: this value, or the cell of another column, which keeps that cell's spelling.
-    value: Value = None
-    swap_with: str | None = None
+    expected: str | None
+    expected_size: float | None
+
+
+_OfCell = TypeVar("_OfCell", Finding, Repair)
+
+
+@dataclass
+class Assessment:
+    """What was found in some rows, and apart from that, what is to be done about it.
+
+    Both are by row, in order of row and column, and leave out the rows that have none.
+    """
+
+    findings: dict[int, list[Finding]] = field(default_factory=dict)
+    repairs: dict[int, list[Repair]] = field(default_factory=dict)
+
+    def add(self, row: int, finding: Finding, repair: Repair | None) -> None:
+        """Note a wrong cell, with its repair if that is to be made."""
+        self.findings.setdefault(row, []).append(finding)
+        if repair is not None:
+            self.repairs.setdefault(row, []).append(repair)
+
+    def discard(self, row: int, column: str) -> None:
+        """Drop any finding and repair of a cell that is not to be judged."""
+        _discard(self.findings, row, column)
+        _discard(self.repairs, row, column)
+
+    def reported(self) -> list[ReportedFinding]:
+        """All the findings as one list."""
+        return [one for row, own in self.findings.items() for one in report(row, own, self.repairs.get(row, ()))]
+
+
+def _discard(by_row: dict[int, list[_OfCell]], row: int, column: str) -> None:
+    if others := [one for one in by_row.get(row, ()) if one.column != column]:
+        by_row[row] = others
+    else:
+        by_row.pop(row, None)
+
+
+def report(row: int, findings: Sequence[Finding], repairs: Sequence[Repair]) -> list[ReportedFinding]:
+    """One record's findings, each marked as applied if its cell is among the `repairs`."""
+    repaired = {repair.column for repair in repairs}
+    return [
+        ReportedFinding(
+            row,
+            finding.column,
+            finding.reason,
+            finding.explanation,
+            finding.observed,
+            finding.suggested,
+            finding.p_value,
+            finding.column in repaired,
+            finding.expected,
+            finding.expected_size,
+        )
+        for finding in findings
+    ]

@@ -50,6 +50,22 @@ SAFE_REPAIRS = RepairPolicy()
 Value = float | str | bool | None
 
 
+class Repair(msgspec.Struct, frozen=True, gc=False):
+    """A change to one cell. The other half of a swap is a repair of its own."""
+
+    column: str
+    text: str | None  # the new value, as its finding suggests it
+    # What to write: this value, or the cell of another column, which keeps that cell's spelling.
+    value: Value = None
+    swap_with: str | None = None
+
+
+def withdraw(repairs: Sequence[Repair], refused: Sequence[Repair]) -> list[Repair]:
+    """A record's repairs less those that its format has `refused`, and less the other half of each such swap."""
+    columns = {column for repair in refused for column in (repair.column, repair.swap_with)}
+    return [repair for repair in repairs if repair.column not in columns]
+
+
 def value_of(column: Column, held: float | None) -> Value:
     """The value that a frame's number stands for in a number or category column."""
     if held is None or math.isnan(held):

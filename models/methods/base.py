@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.features.nodes import Node
@@ -54,5 +54,5 @@ class Method(Protocol):
     def edges(self) -> list[tuple[str, str]]:
         """The pairs of columns that its feature graph links."""
 
-    def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
-        """In order of row and column. `arrays`, `frame` and `policy` each follow the model's columns."""
+    def assess(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> Assessment:
+        """The findings, and the repairs that the policy allows. Each argument follows the model's columns."""

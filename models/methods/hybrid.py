@@ -8,14 +8,14 @@ import pyarrow as pa
 import torch
 
 from dqwatch.models.data.cells import text_of
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame, Framer
-from dqwatch.models.data.repairs import RepairMode, value_of
+from dqwatch.models.data.repairs import Repair, RepairMode, value_of
 from dqwatch.models.detection import conformal
-from dqwatch.models.detection.cascade import BY_RULE, LEAST_THRESHOLD, Cascade, Scores
+from dqwatch.models.detection.cascade import BY_RULE, LEAST_THRESHOLD, Cascade, Chances, Scores
 from dqwatch.models.detection.likelihood import Likelihood
 from dqwatch.models.detection.prediction_sets import Expected, PredictionSets, describe_sizes
-from dqwatch.models.detection.suspects import Suspects
+from dqwatch.models.detection.suspects import Diagnoses, Suspects
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.graph import named_pairs
 from dqwatch.models.features.nodes import Node
@@ -88,7 +88,8 @@ class Hybrid:
         neighbours = self.cascade.dquag.neighbours.tolist()
         return named_pairs(names, ((one, other) for one, others in enumerate(neighbours) for other in others))
 
-    def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
+    def assess(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> Assessment:
+        """Score the rows, diagnose the flagged cells, and decide their repairs."""
         return repair_to_fixpoint(self.framer.columns, frame, partial(self._examine, arrays), policy)
 
     def _examine(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray) -> FlaggedCells:
@@ -99,21 +100,22 @@ class Hybrid:
         return flagged_cells
 
     def _flagged_cells(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray, scores: Scores) -> FlaggedCells:
-        encoder, kept = self.cascade.encoder, np.flatnonzero(scores.rows > self.threshold)
+        kept = np.flatnonzero(scores.rows > self.threshold)
         if not len(kept):
             return {}
-        rows, cells = scores.suspects[kept], scores.cells[:, kept]
-        flagged = cells > self.threshold - LEAST_THRESHOLD
-        flagged[cells.argmax(0), np.arange(len(rows))] = True
-        unreported = _keep_the_worst(flagged, cells)
-        origins = origins[rows]
+        encoder = self.cascade.encoder
+        rows = scores.suspects[kept]
+        cell_scores = scores.cells[:, kept]
+        flagged = cell_scores > self.threshold - LEAST_THRESHOLD
+        flagged[cell_scores.argmax(0), np.arange(len(rows))] = True
+        unreported = _keep_the_worst(flagged, cell_scores)
         suspects = Suspects(
             self.framer,
             encoder,
             arrays,
-            origins,
+            origins[rows],
             frame.take(rows),
-            cells,
+            cell_scores,
             flagged,
             scores.statuses[:, kept],
             Likelihood(encoder, scores.chances, kept),
@@ -121,38 +123,53 @@ class Hybrid:
         )
         diagnoses = diagnose(suspects, self.cascade)
         grade(suspects, diagnoses, self.cascade, self.settings.witnesses, self.settings.held_back)
-        p_values = conformal.p_values(self.reference, cells - cells.max(0) + scores.rows[kept])
-        expected: dict[tuple[int, int], Expected] = {}
-        for at, node in encoder.node_of.items():
-            if own := np.flatnonzero(flagged[at]).tolist():
-                expected |= zip(
-                    [(at, row) for row in own], self.sets.expected(node, scores.chances[node][:, kept[own]])
-                )
-
-        flagged_cells: FlaggedCells = {}
-        numbers, p_of = origins.tolist(), p_values.item
-        for (at, row), diagnosis in diagnoses.items():
-            column, partner = encoder.columns[at], diagnosis.partner
-            value = diagnosis.text or (value_of(column, diagnosis.value) if partner is None else None)
-            suggested = text_of(value) if partner is None else suspects.text(partner, row)
-            finding = Finding(
-                numbers[row],
-                column.name,
-                diagnosis.reason,
-                explain(suspects, at, row, diagnosis, suggested),
-                suspects.text(at, row),
-                suggested,
-                p_of(at, row) if partner is None else min(p_of(at, row), p_of(partner, row)),
-                False,
-                *expected.get((at, row), (None, None)),
-                value=value,
-                swap_with=None if partner is None else encoder.columns[partner].name,
-            )
-            flagged_cells.setdefault(finding.row, {})[at] = FlaggedCell(finding, diagnosis)
+        p_values = conformal.p_values(self.reference, cell_scores - cell_scores.max(0) + scores.rows[kept])
+        expected = self._expected(suspects.flagged, scores.chances, kept)
+        found = _described(suspects, diagnoses, p_values, expected)
         for row in np.flatnonzero(unreported).tolist():
-            last = flagged_cells[numbers[row]][int(np.flatnonzero(flagged[:, row])[-1])]
-            last.finding.explanation += f"; {unreported[row]:,} more cells of this record are flagged too"
-        return flagged_cells
+            cells = found[suspects.origins.item(row)]
+            last = cells[max(cells)]
+            explanation = f"{last.finding.explanation}; {unreported[row]:,} more cells of this record are flagged too"
+            last.finding = msgspec.structs.replace(last.finding, explanation=explanation)
+        return found
+
+    def _expected(self, flagged: np.ndarray, chances: Chances, places: np.ndarray) -> dict[tuple[int, int], Expected]:
+        """The prediction set of each flagged cell, by column and row. `places` says where in `chances` each row is."""
+        expected: dict[tuple[int, int], Expected] = {}
+        for column, node in self.cascade.encoder.node_of.items():
+            if rows := np.flatnonzero(flagged[column]).tolist():
+                sets = self.sets.expected(node, chances[node][:, places[rows]])
+                expected |= zip([(column, row) for row in rows], sets)
+        return expected
+
+
+def _described(
+    suspects: Suspects, diagnoses: Diagnoses, p_values: np.ndarray, expected: dict[tuple[int, int], Expected]
+) -> FlaggedCells:
+    """Each diagnosis as a finding for people, and as a repair for the formats."""
+    found: FlaggedCells = {}
+    columns = suspects.encoder.columns
+    origins = suspects.origins.tolist()
+    for (at, row), diagnosis in diagnoses.items():
+        column = columns[at]
+        p_value = p_values.item(at, row)
+        if (partner := diagnosis.partner) is None:
+            value = diagnosis.text or value_of(column, diagnosis.value)
+            repair = Repair(column.name, text_of(value), value)
+        else:
+            repair = Repair(column.name, suspects.text(partner, row), swap_with=columns[partner].name)
+            p_value = min(p_value, p_values.item(partner, row))
+        finding = Finding(
+            column.name,
+            diagnosis.reason,
+            explain(suspects, at, row, diagnosis, repair.text),
+            suspects.text(at, row),
+            repair.text,
+            p_value,
+            *expected.get((at, row), (None, None)),
+        )
+        found.setdefault(origins[row], {})[at] = FlaggedCell(finding, repair, diagnosis)
+    return found
 
 
 def _keep_the_worst(flagged: np.ndarray, scores: np.ndarray) -> np.ndarray:

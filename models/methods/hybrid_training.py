@@ -111,9 +111,10 @@ def _held_back_repairs(hybrid: Hybrid, sample: pa.Table) -> tuple[HeldBackRepair
     framer, changed = hybrid.framer, Counter[tuple[str, Reason, Certainty]]()
     for start in range(0, sample.num_rows, hybrid.rows_at_once):
         arrays = framer.arrays(sample.slice(start, hybrid.rows_at_once))
-        frame, seen = framer.frame(arrays, trained_on=True), set()
+        frame = framer.frame(arrays, trained_on=True)
+        seen = set()
         for mode, certainty in ((RepairMode.SAFE, Certainty.SAFE), (RepairMode.LIKELY, Certainty.LIKELY)):
-            for finding in hybrid.findings(arrays, frame, [mode] * len(framer.columns)):
+            for finding in hybrid.assess(arrays, frame, [mode] * len(framer.columns)).reported():
                 if finding.applied and (finding.row, finding.column) not in seen:
                     seen.add((finding.row, finding.column))
                     changed[finding.column, finding.reason, certainty] += 1

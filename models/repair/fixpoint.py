@@ -8,129 +8,132 @@ import numpy as np
 
 from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Column, Role
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import Certainty, RepairMode, value_of
+from dqwatch.models.data.repairs import Certainty, Repair, RepairMode, value_of
 from dqwatch.models.detection.suspects import Diagnosis, with_repairs
 
-_ROUNDS = 5
+_MOST_ROUNDS = 5  # bounds the work for a row whose repairs keep leading to others
 
 
 @dataclass(slots=True)
 class FlaggedCell:
+    """A wrong cell while its row's repairs are being decided."""
+
     finding: Finding
+    repair: Repair
     diagnosis: Diagnosis
+    approved: bool = False  # the repair is to be made
 
 
-FlaggedCells = dict[int, dict[int, FlaggedCell]]  # by row and column
+RowCells = dict[int, FlaggedCell]  # by column
+FlaggedCells = dict[int, RowCells]  # by row
 Examine = Callable[[Frame, np.ndarray], FlaggedCells]  # takes a frame, and the number of each of its rows
 
 
 def repair_to_fixpoint(
     columns: Sequence[Column], frame: Frame, examine: Examine, policy: list[RepairMode]
-) -> list[Finding]:
-    flagged_cells = examine(frame, np.arange(len(frame)))
+) -> Assessment:
+    """The frame's findings, and the repairs that the policy allows and that leave nothing more to repair."""
+    flagged = examine(frame, np.arange(len(frame)))
     for certainty in (Certainty.SAFE, Certainty.LIKELY):
-        _settle_repairs(flagged_cells, frame, examine, policy, certainty)
-    for row in flagged_cells.values():
-        for column, case in _at_least(row, Certainty.LIKELY).items():
-            case.finding.applied = _allowed(policy, column, case.diagnosis)
+        _settle_repairs(flagged, frame, examine, policy, certainty)
+    for cells in flagged.values():
+        for column, cell in _at_least(cells, Certainty.LIKELY).items():
+            cell.approved = _allowed(policy, column, cell.diagnosis)
     if RepairMode.ALL in policy:
-        _settle_guesses(columns, flagged_cells, frame, examine, policy)
-    return [
-        flagged_cells[row][column].finding for row in sorted(flagged_cells) for column in sorted(flagged_cells[row])
-    ]
+        _settle_guesses(columns, flagged, frame, examine, policy)
+    assessment = Assessment()
+    for row in sorted(flagged):
+        for _, cell in sorted(flagged[row].items()):
+            assessment.add(row, cell.finding, cell.repair if cell.approved else None)
+    return assessment
 
 
 def _allowed(policy: list[RepairMode], column: int, diagnosis: Diagnosis) -> bool:
     """A swap needs the consent of both its columns."""
-    partner, certainty = diagnosis.partner, diagnosis.certainty
-    consents = policy[column].allows(certainty) and (partner is None or policy[partner].allows(certainty))
-    return consents and diagnosis.value is not None
+    if diagnosis.value is None or not policy[column].allows(diagnosis.certainty):
+        return False
+    return diagnosis.partner is None or policy[diagnosis.partner].allows(diagnosis.certainty)
 
 
-def _at_least(own: dict[int, FlaggedCell], certainty: Certainty) -> dict[int, FlaggedCell]:
-    return {column: case for column, case in own.items() if case.diagnosis.certainty >= certainty}
+def _at_least(cells: RowCells, certainty: Certainty) -> RowCells:
+    return {column: cell for column, cell in cells.items() if cell.diagnosis.certainty >= certainty}
 
 
-def _examine_repaired(frame: Frame, repairs: FlaggedCells, examine: Examine) -> FlaggedCells:
-    cells = {(column, row): case.diagnosis for row, own in repairs.items() for column, case in own.items()}
-    rows = np.array(sorted(repairs), int)
-    return examine(with_repairs(frame, rows, cells), rows) if repairs else {}
+def _examine_repaired(frame: Frame, made: FlaggedCells, examine: Examine) -> FlaggedCells:
+    if not made:
+        return {}
+    diagnoses = {(column, row): cell.diagnosis for row, cells in made.items() for column, cell in cells.items()}
+    rows = np.array(sorted(made), int)
+    return examine(with_repairs(frame, rows, diagnoses), rows)
 
 
 def _settle_repairs(
-    flagged_cells: FlaggedCells, frame: Frame, examine: Examine, policy: list[RepairMode], certainty: Certainty
+    flagged: FlaggedCells, frame: Frame, examine: Examine, policy: list[RepairMode], certainty: Certainty
 ) -> None:
     """One repair can make another sure, or clear a cell that only looked wrong beside it.
 
     This settles the rows that have a repair of just this certainty, with the surer ones made too.
     """
-    made, restless = {}, []
-    for row, own in flagged_cells.items():
-        if clears := [case.diagnosis.clears for case in own.values() if case.diagnosis.certainty is certainty]:
+    made: FlaggedCells = {}
+    for row, cells in flagged.items():
+        if clears := [cell.diagnosis.clears for cell in cells.values() if cell.diagnosis.certainty is certainty]:
             if all(clears):
-                flagged_cells[row] = _at_least(own, certainty)
+                flagged[row] = _at_least(cells, certainty)
             else:
-                made[row] = _at_least(own, certainty)
-    for _ in range(_ROUNDS):
+                made[row] = _at_least(cells, certainty)
+    cycling = []
+    for _ in range(_MOST_ROUNDS):
         later = _examine_repaired(frame, made, examine)
         for row in [*made]:
             found = later.get(row, {})
             if not (more := _at_least(found, certainty)):
-                untouched = {c: case for c, case in found.items() if case.diagnosis.partner not in made[row]}
-                flagged_cells[row] = untouched | made.pop(row)
+                untouched = {at: cell for at, cell in found.items() if cell.diagnosis.partner not in made[row]}
+                flagged[row] = untouched | made.pop(row)
             elif more.keys() & made[row].keys():
-                restless.append(row)
+                cycling.append(row)
                 del made[row]
             else:
-                if not all(_allowed(policy, column, case.diagnosis) for column, case in made[row].items()):
-                    for case in more.values():  # its witness may be a repair that is only suggested
-                        case.diagnosis.certainty = certainty
+                if not all(_allowed(policy, column, cell.diagnosis) for column, cell in made[row].items()):
+                    for cell in more.values():  # its witness may be a repair that is only suggested
+                        cell.diagnosis.certainty = certainty
                 made[row] |= more
-    for row in [*restless, *made]:  # repairs that lead to no rest were not sure after all
-        for case in flagged_cells[row].values():
-            if case.diagnosis.certainty is certainty:
-                case.diagnosis.certainty = Certainty.GUESS
+    for row in [*cycling, *made]:  # repairs that reach no fixpoint were not sure after all
+        for cell in flagged[row].values():
+            if cell.diagnosis.certainty is certainty:
+                cell.diagnosis.certainty = Certainty.GUESS
 
 
 def _settle_guesses(
-    columns: Sequence[Column], flagged_cells: FlaggedCells, frame: Frame, examine: Examine, policy: list[RepairMode]
+    columns: Sequence[Column], flagged: FlaggedCells, frame: Frame, examine: Examine, policy: list[RepairMode]
 ) -> None:
-    """A guess may be flagged in its turn. A row whose guesses never come to rest gets none."""
-
-    def wanted(own: dict[int, FlaggedCell]) -> dict[int, FlaggedCell]:
-        return {column: case for column, case in own.items() if _allowed(policy, column, case.diagnosis)}
-
+    """A guess may be flagged in its turn. A row whose guesses reach no fixpoint gets none."""
     # Starting from the surer repairs alone, as a second run over a row that got no guesses would.
-    made = {row: {at: case for at, case in own.items() if case.finding.applied} for row, own in flagged_cells.items()}
-    for _ in range(_ROUNDS + 1):
+    made = {row: {at: cell for at, cell in cells.items() if cell.approved} for row, cells in flagged.items()}
+    for _ in range(_MOST_ROUNDS + 1):
         later = _examine_repaired(frame, made, examine)
         for row in [*made]:
-            more = wanted(later.get(row, {}))
-            if not more:
-                _apply(flagged_cells[row], made.pop(row), frame.values[:, row])
-                continue
-            made[row], more = (
-                {at: _in_place(columns[at], case) for at, case in own.items()} for own in (made[row], more)
-            )
-            made[row] |= more
+            more = {at: cell for at, cell in later.get(row, {}).items() if _allowed(policy, at, cell.diagnosis)}
+            if more:
+                made[row] = {at: _unswapped(columns[at], cell) for at, cell in (made[row] | more).items()}
+            else:
+                _approve(flagged[row], made.pop(row), frame.values[:, row])
 
 
-def _in_place(column: Column, case: FlaggedCell) -> FlaggedCell:
+def _unswapped(column: Column, cell: FlaggedCell) -> FlaggedCell:
     """A swap moves cells as they came; among further changes to the row, each half must stand for itself."""
-    if case.finding.swap_with is None or column.role is Role.TIME:
-        return case
-    value = value_of(column, case.diagnosis.value)
-    return FlaggedCell(
-        msgspec.structs.replace(case.finding, value=value, suggested=text_of(value), swap_with=None), case.diagnosis
-    )
+    if cell.repair.swap_with is None or column.role is Role.TIME:
+        return cell
+    value = value_of(column, cell.diagnosis.value)
+    repair = Repair(column.name, text_of(value), value)
+    return FlaggedCell(msgspec.structs.replace(cell.finding, suggested=repair.text), repair, cell.diagnosis)
 
 
-def _apply(found: dict[int, FlaggedCell], repairs: dict[int, FlaggedCell], observed: np.ndarray) -> None:
-    for column, case in repairs.items():
-        if case.diagnosis.text or case.diagnosis.value != observed[column]:
-            case.finding.applied = True
-            found[column] = case
+def _approve(found: RowCells, made: RowCells, observed: np.ndarray) -> None:
+    for column, cell in made.items():
+        if cell.diagnosis.text or cell.diagnosis.value != observed[column]:
+            cell.approved = True
+            found[column] = cell
         elif column in found:  # guessed back to where it began
-            found[column].finding.applied = False
+            found[column].approved = False

@@ -75,7 +75,7 @@ def _check(model: TrainedModel, data: DataFile, outputs: CheckPaths, window_size
         for chunk in data.chunks():
             verdicts = judge(model, chunk.batch, repair)
             if rewrite:
-                rewrite(chunk, verdicts)
+                verdicts = verdicts.with_repairs(rewrite(chunk, verdicts.repairs))
             findings = summary.add(verdicts)
             if write_findings:
                 write_findings(findings)

@@ -119,7 +119,7 @@ class Doctor:
     def _read(self) -> str:
         bounds, schema_ids = Bounds(latest=_SAMPLED_OFFSETS), isinstance(self.codec, RegistryCodec)
         bodies = [body for some in read_range(self.cluster, self.topics.source, bounds, schema_ids) for body in some]
-        self._verdicts = Router(self._model, self.topics.source, Settings(), self.codec).judge(bodies)
+        self._verdicts = Router(self._model, Settings(), self.codec).judge(bodies)
         batch = self._verdicts.batch
         if len(batch.unreadable) > _MOST_WRONG * len(batch):
             (cause, _), *_ = Counter(batch.unreadable.values()).most_common()

@@ -12,7 +12,7 @@ from rich.progress import track
 
 from dqwatch.models import evaluation
 from dqwatch.models.atomic import replacing
-from dqwatch.models.data.repairs import SAFE_REPAIRS
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
 from dqwatch.models.evaluation import Trial, grids, misrepairs
 from dqwatch.models.repair.explanation import quoted
@@ -72,8 +72,9 @@ def evaluate(
 def _judged(data: DataFile, summary: Summary, harm: Harm) -> Iterator[Batch]:
     """Every record is judged as it is, also where there are too many to keep for planting."""
     for chunk in data.chunks():
-        harm.add(chunk.batch, summary.statuses.total())
-        summary.add(judge(summary.model, chunk.batch, SAFE_REPAIRS))
+        by_mode = {mode: judge(summary.model, chunk.batch, RepairPolicy(mode)) for mode in MODES}
+        harm.add(by_mode, summary.statuses.total())
+        summary.add(by_mode[RepairMode.SAFE])
         yield chunk.batch
     summary.finish()
 

@@ -1,26 +1,23 @@
 """Decide what becomes of each message of a stream. No I/O and no clock."""
 
-import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 
 from dqwatch.models.data.columns import Column, Role
-from dqwatch.models.data.findings import Finding
 from dqwatch.models.errors import InputError
 from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.isolation import Isolator, is_a_records_doing
+from dqwatch.monitor.core.outcomes import Annotation, Outcome, describe_findings
 from dqwatch.monitor.core.verdicts import Status, Verdicts, judge
 from dqwatch.monitor.core.windows import RecordAddress
 from dqwatch.monitor.formats.batch import UnreadableReason
-from dqwatch.monitor.formats.codec import Codec, Editable
+from dqwatch.monitor.formats.codec import Codec
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import RecordReader
 from dqwatch.monitor.settings import Settings
-
-Headers = list[tuple[str, bytes]]
 
 
 @dataclass
@@ -28,146 +25,115 @@ class Arrivals:
     """A batch of messages. What only a few of them need is asked for by their place."""
 
     values: Sequence[bytes | None]
-    source: Callable[[int], RecordAddress] = lambda at: RecordAddress(0, at)
-    room: Callable[[int], int] = lambda at: sys.maxsize  # the bytes that its value and added headers may take
+    address: Callable[[int], RecordAddress] = lambda at: RecordAddress(0, at)
+    # Whether the output has room for a message with this outcome. The first outcome that fits is the one that goes out.
+    fits: Callable[[int, Outcome], bool] = lambda at, outcome: True
     produced_at: Callable[[int], float] = lambda at: 0.0
     bad_headers: Collection[int] = ()
-    budget: int = sys.maxsize  # the bytes that all messages' added headers may take, but for `dq-status`
-
-
-class _Described(msgspec.Struct, gc=False):
-    column: str
-    reason: str
-    explanation: str
-    observed: object
-    suggested: str | None
-    p_value: float
-    applied: bool
-    expected: str | None
-    expected_size: float | None
-
-
-@dataclass(slots=True)
-class Outcome:
-    value: bytes
-    headers: Headers  # to add to the message's own
-    quarantined: bool
 
 
 @dataclass
 class Routed:
-    verdicts: Verdicts
-    judged: Sequence[int]  # the messages that the verdicts are about: all but tombstones and deletes
-    outcomes: dict[int, Outcome] = field(default_factory=dict)  # all other messages go on as they came
+    """What becomes of a batch of messages."""
+
+    verdicts: Verdicts  # with the repairs that the outcomes have
+    places: Sequence[int]  # of the messages that the verdicts are about: all but tombstones and deletes
+    outcomes: dict[int, Outcome]  # by place; all other messages go on as they came
 
 
 class Router:
+    """Takes messages through one model: decodes and judges them, writes their repairs, and picks their output."""
+
     def __init__(
         self,
         model: TrainedModel,
-        topic: str,
         settings: Settings,
         codec: Codec = JSON,
         timing: Callable[[str], AbstractContextManager[object]] = nullcontext,
     ) -> None:
         settings.repair.for_columns(model.columns)
-        self.model, self.topic, self._timing = model, topic, timing
-        self.repair, self.quarantine_flagged = settings.repair, settings.quarantine_flagged
-        self._columns = {column.name: column for column in model.columns}
         if settings.segment and (inner := [name for name in model.names if name.startswith(f"{settings.segment}.")]):
             raise InputError(f"the segment {settings.segment!r} is an object: name one value, such as {inner[0]!r}")
+        self.model = model
+        self._settings = settings
+        self._timing = timing
+        self._columns = {column.name: column for column in model.columns}
         segment = {settings.segment: Column(settings.segment, Role.IGNORE)} if settings.segment else {}
         self._reader = RecordReader([*(segment | self._columns).values()], codec)
         self._isolator = Isolator(lambda bodies: self._attempt(Arrivals(bodies), {}))
 
     def judge(self, values: Sequence[bytes | None], refused: Mapping[int, UnreadableReason] | None = None) -> Verdicts:
-        """The messages that are `refused` are unreadable for that cause."""
+        """Decode and judge messages, and write nothing. Those that are `refused` are unreadable for that reason."""
         with self._timing("decode"):
             batch = self._reader.read(values, refused)
         with self._timing("score"):
-            return judge(self.model, batch, self.repair)
+            return judge(self.model, batch, self._settings.repair)
 
     def route(self, arrivals: Arrivals) -> Routed:
-        """Whatever one record raises, it alone is set aside."""
+        """Give each wrong message its outcome. Whatever one record raises, it alone is set aside."""
         try:
-            routed = self._attempt(arrivals, {})
+            verdicts, wanted = self._attempt(arrivals, {})
         except Exception as error:
             if not is_a_records_doing(error):
                 raise
-            places = [at for at in range(len(arrivals.values)) if at not in arrivals.bad_headers]
-            routed = self._attempt(arrivals, self._isolator.culprits(arrivals.values, places, error))
-        if positions := routed.verdicts.batch.positions():
-            self._isolator.note_success(arrivals.values[routed.judged[positions[-1]]])
-        return routed
-
-    def _attempt(self, arrivals: Arrivals, failures: Mapping[int, str]) -> Routed:
-        refused = dict.fromkeys(arrivals.bad_headers, UnreadableReason.BAD_HEADER) | dict.fromkeys(
-            failures, UnreadableReason.FAILED
+            suspects = [at for at in range(len(arrivals.values)) if at not in arrivals.bad_headers]
+            verdicts, wanted = self._attempt(arrivals, self._isolator.culprits(arrivals.values, suspects, error))
+        places = verdicts.batch.places()
+        if positions := verdicts.batch.positions():
+            self._isolator.note_success(arrivals.values[places[positions[-1]]])
+        fitted = {position: self._fitted(one, places[position], arrivals) for position, one in wanted.items()}
+        return Routed(
+            verdicts.with_repairs({position: outcome.repairs for position, outcome in fitted.items()}),
+            places,
+            {places[position]: outcome for position, outcome in fitted.items()},
         )
+
+    def _attempt(self, arrivals: Arrivals, failures: Mapping[int, str]) -> tuple[Verdicts, dict[int, Outcome]]:
+        """All the work that a record could make fail. The outcomes are by position, and may yet be too large."""
+        refused = dict.fromkeys(arrivals.bad_headers, UnreadableReason.BAD_HEADER)
+        refused |= dict.fromkeys(failures, UnreadableReason.FAILED)
         verdicts = self.judge(arrivals.values, refused)
+        places = verdicts.batch.places()
+        outcomes = {}
         with self._timing("encode"):
-            return self._rewritten(verdicts, arrivals, failures)
+            for position in verdicts.errors():
+                body = arrivals.values[places[position]] or b""
+                if reason := verdicts.batch.unreadable.get(position):
+                    failure = failures.get(places[position])
+                    outcome = Outcome(Status.UNREADABLE, body, True, self.model.id, unreadable=reason, failure=failure)
+                else:
+                    outcome = self._with_findings(body, verdicts, position)
+                outcomes[position] = outcome
+        return verdicts, outcomes
 
-    def _rewritten(self, verdicts: Verdicts, arrivals: Arrivals, failures: Mapping[int, str]) -> Routed:
-        routed, named = Routed(verdicts, verdicts.batch.places()), ("dq-model", self.model.id.encode())
-        budget = arrivals.budget
-        for position in verdicts.errors():
-            at, findings = routed.judged[position], verdicts.findings.get(position, [])
-            body = arrivals.values[at] or b""
-            if cause := verdicts.batch.unreadable.get(position):
-                headers = [("dq-status", Status.UNREADABLE.encode()), ("dq-reason", cause.encode())]
-                headers += [("dq-error", failures[at].encode())] if at in failures else []
-                rewrite = Outcome(body, headers, quarantined=True)
-            else:
-                rewrite = self._with_findings(body, self._reader.open(body, verdicts.batch, position), findings)
-            rewrite.headers.append(named)
-            if rewrite.quarantined:
-                origin = {"topic": self.topic, **msgspec.structs.asdict(arrivals.source(at))}
-                rewrite.headers.append(("dq-source", msgspec.json.encode(origin)))
-            size, room = _size(rewrite.headers), arrivals.room(at)
-            if len(rewrite.value) + size > room or (findings and size > budget):
-                # A repair must not go out without the header that can undo it.
-                _cancel(findings)
-                rewrite = self._barely_marked(body, cause, room)
-            else:
-                budget -= size
-            routed.outcomes[at] = rewrite
-        return routed
+    def _with_findings(self, body: bytes, verdicts: Verdicts, position: int) -> Outcome:
+        record = self._reader.open(body, verdicts.batch, position)
+        findings = verdicts.findings[position]
+        # Before the repairs, which change a Protobuf message in place.
+        observed = [record.observed(finding.column) for finding in findings]
+        value, written = record.repaired(verdicts.repairs.get(position, ()), self._columns)
+        quarantined = self._settings.quarantine_flagged and len(written) < len(findings)
+        if quarantined or not written:
+            described = describe_findings(findings, observed, ())
+            return Outcome(Status.FLAGGED, body, quarantined, self.model.id, findings_json=described)
+        described = describe_findings(findings, observed, written)
+        return Outcome(Status.REPAIRED, value, False, self.model.id, written, described)
 
-    def _barely_marked(self, body: bytes, cause: UnreadableReason | None, room: int) -> Outcome:
-        """A wrong record must never look clean. With no room for even its status, the quarantine topic marks it."""
-        headers = [("dq-status", (Status.UNREADABLE if cause else Status.FLAGGED).encode())]
-        fits = len(body) + _size(headers) <= room
-        return Outcome(body, headers if fits else [], bool(cause) or self.quarantine_flagged or not fits)
+    def _fitted(self, outcome: Outcome, at: int, arrivals: Arrivals) -> Outcome:
+        """A repair must not go out without the findings that can undo it, and a wrong record must never look clean.
 
-    def _with_findings(self, body: bytes, record: Editable, findings: list[Finding]) -> Outcome:
-        value = record.repaired(findings, self._columns)
-        quarantined = self.quarantine_flagged and not all(finding.applied for finding in findings)
-        if quarantined:
-            _cancel(findings)
-        described = [
-            _Described(
-                finding.column,
-                finding.reason,
-                finding.explanation,
-                record.observed(finding.column),
-                finding.suggested,
-                finding.p_value,
-                finding.applied,
-                finding.expected,
-                finding.expected_size,
-            )
-            for finding in findings
-        ]
-        status = Status.REPAIRED if any(finding.applied for finding in findings) else Status.FLAGGED
-        headers = [("dq-status", status.encode()), ("dq-findings", msgspec.json.encode(described))]
-        return Outcome(value if status is Status.REPAIRED else body, headers, quarantined)
-
-
-def _size(headers: Headers) -> int:
-    return sum(len(name) + len(value) + 10 for name, value in headers)
-
-
-def _cancel(findings: list[Finding]) -> None:
-    for finding in findings:
-        finding.applied = False
+        So with no room for its findings it goes on as it came, and with none for its status it goes to quarantine.
+        """
+        if arrivals.fits(at, outcome):
+            return outcome
+        marked = Outcome(
+            Status.UNREADABLE if outcome.unreadable else Status.FLAGGED,
+            arrivals.values[at] or b"",
+            quarantined=bool(outcome.unreadable) or self._settings.quarantine_flagged,
+            model=self.model.id,
+            unreadable=outcome.unreadable,
+            annotation=Annotation.STATUS_ONLY,
+        )
+        if arrivals.fits(at, marked):
+            return marked
+        return msgspec.structs.replace(marked, quarantined=True, annotation=Annotation.NONE)

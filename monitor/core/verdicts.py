@@ -1,17 +1,20 @@
 """The core that every interface shares: a batch of records in, verdicts out. No I/O and no clock."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
 from dqwatch.models.data.findings import Finding
-from dqwatch.models.data.repairs import RepairPolicy
+from dqwatch.models.data.repairs import Repair, RepairPolicy
 from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.formats.batch import Batch
 
 
 class Status(StrEnum):
+    """What became of a record, as headers, metrics and the sidecar name it."""
+
     CLEAN = "clean"
     FLAGGED = "flagged"
     REPAIRED = "repaired"
@@ -19,37 +22,53 @@ class Status(StrEnum):
     TOMBSTONE = "tombstone"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Verdicts:
-    """Everything is by position among the batch's records."""
+    """What was found in a batch, and what is done about it. Everything is by position among the batch's records.
+
+    The findings stay as the model gave them. The repairs start as those that the policy allows, and an output that
+    cannot make them all says so through `with_repairs`.
+    """
 
     batch: Batch
     buckets: np.ndarray  # [column, position]
-    findings: dict[int, list[Finding]] = field(default_factory=dict)
+    findings: Mapping[int, list[Finding]]
+    repairs: Mapping[int, list[Repair]]
+
+    def with_repairs(self, made: Mapping[int, list[Repair]]) -> "Verdicts":
+        """The same findings, with only these repairs."""
+        return replace(self, repairs={position: own for position, own in made.items() if own})
 
     def status(self, position: int) -> Status:
+        """A record with any repair is `repaired`, also if it has other findings."""
         if position in self.findings:
-            return Status.REPAIRED if any(finding.applied for finding in self.findings[position]) else Status.FLAGGED
+            return Status.REPAIRED if position in self.repairs else Status.FLAGGED
         return Status.UNREADABLE if position in self.batch.unreadable else Status.CLEAN
 
     def errors(self) -> list[int]:
+        """The positions of the records that are not clean, in order."""
         return sorted([*self.findings, *self.batch.unreadable])
 
     def counts(self) -> dict[Status, int]:
-        statuses = [self.status(position) for position in self.errors()]
-        counts = {status: statuses.count(status) for status in (Status.FLAGGED, Status.REPAIRED, Status.UNREADABLE)}
-        return {Status.CLEAN: len(self.batch) - len(statuses), **counts, Status.TOMBSTONE: len(self.batch.passed)}
+        """How many of the batch's messages have each status."""
+        return {
+            Status.CLEAN: len(self.batch) - len(self.findings) - len(self.batch.unreadable),
+            Status.FLAGGED: len(self.findings) - len(self.repairs),
+            Status.REPAIRED: len(self.repairs),
+            Status.UNREADABLE: len(self.batch.unreadable),
+            Status.TOMBSTONE: len(self.batch.passed),
+        }
 
 
 def judge(model: TrainedModel, batch: Batch, repair: RepairPolicy) -> Verdicts:
+    """Check a batch's readable records. One of another schema is flagged, but never repaired."""
     hidden = {name: mask for name, mask in batch.hidden.items() if name in model.names}
-    report, positions = model.check(batch.table, repair, hidden), batch.positions()
-    verdicts = Verdicts(batch, report.buckets)
+    result = model.check(batch.table, repair, hidden)
+    positions = batch.positions()
+    buckets = result.buckets
     if batch.unreadable:
-        verdicts.buckets = np.zeros((len(model.columns), len(batch)), np.uint8)
-        verdicts.buckets[:, positions] = report.buckets
-    for finding in report.findings:
-        finding.row = positions[finding.row]
-        finding.applied &= finding.row not in batch.foreign
-        verdicts.findings.setdefault(finding.row, []).append(finding)
-    return verdicts
+        buckets = np.zeros((len(model.columns), len(batch)), np.uint8)
+        buckets[:, positions] = result.buckets
+    findings = {positions[row]: own for row, own in result.findings.items()}
+    repairs = {positions[row]: own for row, own in result.repairs.items() if positions[row] not in batch.foreign}
+    return Verdicts(batch, buckets, findings, repairs)

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Column, Role
-from dqwatch.models.data.findings import Finding
 from dqwatch.models.errors import InputError
 
 if TYPE_CHECKING:
@@ -134,10 +133,3 @@ def check_names(source: str, names: Sequence[str], columns: Sequence[Column] | N
 def listed(names: Sequence[str], most: int = 6) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return (", ".join(repr(name[:40]) for name in names[:most]) or "none") + more
-
-
-def withdraw(findings: Sequence[Finding], failed: Finding) -> None:
-    """A repair that the format cannot hold is not made, and neither is the other half of its swap."""
-    for finding in findings:
-        if finding is failed or (finding.row == failed.row and finding.column == failed.swap_with):
-            finding.applied = False

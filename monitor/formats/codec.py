@@ -1,23 +1,32 @@
 """What every record format offers."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
 from dqwatch.models.data.columns import Column
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.repairs import Repair
 from dqwatch.monitor.formats.paths import Paths
 
 Root = tuple[str, ...]  # the fields that lead from the outside of a message to its record
 
 
+class Edited(NamedTuple):
+    """A message after its repairs."""
+
+    body: bytes
+    written: list[Repair]  # of the repairs that were asked for, those that the record could hold
+
+
 class Editable(Protocol):
+    """One message, opened so that single fields can be read and repaired."""
+
     def observed(self, path: str) -> object:
         """A field's value as it came, in a form that encodes as strict JSON."""
 
-    def repaired(self, findings: Sequence[Finding], columns: Mapping[str, Column]) -> bytes:
-        """Makes the repairs marked `applied`, and withdraws those that this record cannot hold."""
+    def repaired(self, repairs: Sequence[Repair], columns: Mapping[str, Column]) -> Edited:
+        """Make the repairs, but for those that this record cannot hold."""
 
 
 class Codec(Protocol):

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dqwatch.models.data.columns import Column
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.repairs import Repair
 from dqwatch.monitor.formats.batch import to_array
 from dqwatch.monitor.formats.tables import Edits
 
@@ -26,20 +26,20 @@ def _array(series: "pd.Series[Any]") -> pa.Array:
 
 
 def edited_dataframe(
-    frame: pd.DataFrame, edits: Edits, findings: Sequence[Finding], columns: Mapping[str, Column]
+    frame: pd.DataFrame, edits: Edits, repairs: Mapping[int, list[Repair]], columns: Mapping[str, Column]
 ) -> pd.DataFrame:
     """A copy, in which every column keeps its type."""
     repaired, places = frame.copy(), {str(name): at for at, name in enumerate(frame.columns)}
     changes: dict[str, dict[int, Any]] = {}
-    for finding in (finding for finding in findings if finding.applied):
-        name, *inner = [finding.column] if finding.column in places else finding.column.split(".")
-        value, own = edits[finding.column][finding.row][0].as_py(), changes.setdefault(name, {})
+    for row, path in ((row, repair.column) for row, own in repairs.items() for repair in own):
+        name, *inner = [path] if path in places else path.split(".")
+        value = edits[path][row][0].as_py()
+        own = changes.setdefault(name, {})
         if frame.dtypes.iloc[places[name]] == "object":
-            column = columns[finding.column]
-            if isinstance(value, str) and column.unquoted:
-                value = float(value) if column.decimals else round(float(value))
-            value = _with(own.get(finding.row, frame.iat[finding.row, places[name]]), inner, value)
-        own[finding.row] = value
+            if isinstance(value, str) and columns[path].unquoted:
+                value = float(value) if columns[path].decimals else round(float(value))
+            value = _with(own.get(row, frame.iat[row, places[name]]), inner, value)
+        own[row] = value
     for name, own in changes.items():
         cells = frame.iloc[:, places[name]].array.copy()
         if isinstance(cells, pd.Categorical):

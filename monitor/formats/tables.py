@@ -1,14 +1,16 @@
 """Arrow tables. Structs are read by path, and a repaired table keeps its schema."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.data.cells import TYPED_AS_TEXT, is_text
-from dqwatch.models.data.findings import Finding
-from dqwatch.monitor.formats.batch import Batch, withdraw
+from dqwatch.models.data.findings import ReportedFinding
+from dqwatch.models.data.repairs import Repair, withdraw
+from dqwatch.monitor.formats.batch import Batch
 
 Edits = dict[str, dict[int, pa.Array]]  # by path and row, the new cell as an array of one
 FINDINGS = pa.schema(
@@ -25,11 +27,11 @@ FINDINGS = pa.schema(
 _own_fields = attrgetter(*FINDINGS.names[:-1])
 
 
-def findings_rows(findings: Sequence[Finding], model: str) -> Iterator[tuple[object, ...]]:
+def findings_rows(findings: Sequence[ReportedFinding], model: str) -> Iterator[tuple[object, ...]]:
     return ((*_own_fields(finding), model) for finding in findings)
 
 
-def findings_table(findings: Sequence[Finding], model: str) -> pa.Table:
+def findings_table(findings: Sequence[ReportedFinding], model: str) -> pa.Table:
     return pa.table([*zip(*findings_rows(findings, model))], schema=FINDINGS) if findings else FINDINGS.empty_table()
 
 
@@ -42,22 +44,28 @@ def flattened(table: pa.Table) -> pa.Table:
     return pa.table(table.columns, schema=marked)
 
 
-def edits_of(table: pa.Table, batch: Batch, found: Mapping[int, list[Finding]]) -> Edits:
-    """Withdraws each repair that its column's type cannot hold, such as 12.5 among integers."""
-    edits: Edits = {}
+def edits_of(
+    table: pa.Table, batch: Batch, repairs: Mapping[int, list[Repair]]
+) -> tuple[Edits, dict[int, list[Repair]]]:
+    """The new cells, and by row the repairs that they make: none that a type cannot hold, as 12.5 among integers."""
     fields = {field.name: field for field in batch.table.schema}
     orphans = dict(path for name in table.column_names for path in _orphans(table[name], name))
-    cast: dict[tuple[str, str | None], pa.Array | None] = {}
-    for row, findings in found.items():
-        for finding in (finding for finding in findings if finding.applied):
-            key = finding.column, finding.suggested
-            if key not in cast:
-                cast[key] = _cast(finding.suggested, fields.get(finding.column))
-            if cast[key] is None or (finding.column in orphans and orphans[finding.column][row]):
-                withdraw(findings, finding)
-        for finding in (finding for finding in findings if finding.applied):
-            edits.setdefault(finding.column, {})[row] = cast[finding.column, finding.suggested]
-    return edits
+
+    @cache
+    def new_cell(column: str, text: str | None) -> pa.Array | None:
+        return _cast(text, fields.get(column))
+
+    def fits(repair: Repair, row: int) -> bool:
+        orphaned = repair.column in orphans and orphans[repair.column][row]
+        return not orphaned and new_cell(repair.column, repair.text) is not None
+
+    edits: Edits = {}
+    written = {}
+    for row, own in repairs.items():
+        written[row] = withdraw(own, [repair for repair in own if not fits(repair, row)])
+        for repair in written[row]:
+            edits.setdefault(repair.column, {})[row] = new_cell(repair.column, repair.text)
+    return edits, written
 
 
 def _orphans(cells: pa.ChunkedArray, path: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Column
-from dqwatch.models.data.findings import Finding
-from dqwatch.monitor.formats.batch import withdraw
+from dqwatch.models.data.repairs import Repair, withdraw
+from dqwatch.monitor.formats.codec import Edited
 
 MOST_DIGITS = 1000
 _EPOCH = datetime(1970, 1, 1)
@@ -91,15 +91,17 @@ class TypedRecord(ABC):
         plain = isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value))
         return value if plain else f"{value.isoformat()}Z" if isinstance(value, datetime) else text_of(value)
 
-    def repaired(self, findings: Sequence[Finding], columns: Mapping[str, Column]) -> bytes:
-        changes = []
-        for finding in (finding for finding in findings if finding.applied):
-            value = self.value(finding.swap_with) if finding.swap_with else finding.value
+    def repaired(self, repairs: Sequence[Repair], columns: Mapping[str, Column]) -> Edited:
+        """Make the repairs that fit their fields' types. All are prepared first, as a swap reads the other field."""
+        changes = {}
+        refused = []
+        for repair in repairs:
+            value = self.value(repair.swap_with) if repair.swap_with else repair.value
             try:
-                changes.append((finding, self.change(finding.column, value, finding.swap_with)))
+                changes[repair.column] = self.change(repair.column, value, repair.swap_with)
             except (ValueError, OverflowError):
-                withdraw(findings, finding)
-        for finding, make in changes:
-            if finding.applied:
-                make()
-        return self.serialise()
+                refused.append(repair)
+        written = withdraw(repairs, refused)
+        for repair in written:
+            changes[repair.column]()
+        return Edited(self.serialise(), written)

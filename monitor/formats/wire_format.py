@@ -8,8 +8,8 @@ from uuid import UUID
 import pyarrow as pa
 
 from dqwatch.models.data.columns import Column
-from dqwatch.models.data.findings import Finding
-from dqwatch.monitor.formats.codec import Codec, Editable, Root
+from dqwatch.models.data.repairs import Repair
+from dqwatch.monitor.formats.codec import Codec, Editable, Edited, Root
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.paths import Paths
 
@@ -60,5 +60,6 @@ class _Prefixed:
     def observed(self, path: str) -> object:
         return self.record.observed(path)
 
-    def repaired(self, findings: Sequence[Finding], columns: Mapping[str, Column]) -> bytes:
-        return self.prefix + self.record.repaired(findings, columns)
+    def repaired(self, repairs: Sequence[Repair], columns: Mapping[str, Column]) -> Edited:
+        body, written = self.record.repaired(repairs, columns)
+        return Edited(self.prefix + body, written)

@@ -5,10 +5,12 @@ from typing import Literal
 
 import msgspec
 
-from dqwatch.monitor.core.windows import RecordAddress
+from dqwatch.models.profiling.histograms import STRETCH
+from dqwatch.monitor.core.windows import RecordAddress, Window
 
 IncidentType = Literal["errors", "drift", "schema"]
 MOST_EXAMPLES = 5
+_CALM_ROWS = 2 * STRETCH  # holds one whole stretch, wherever the last one ended
 
 
 class OffsetGap(msgspec.Struct):
@@ -40,6 +42,19 @@ class Incident(msgspec.Struct):
     spillover: float = 0.0
     segment: str | None = None  # that it is concentrated in
     until: float = 0.0  # when the newest records that showed it were produced
+
+    def count_calm(self, window: Window, going_on: bool) -> None:
+        """Count a window towards the end of a drift or a schema change, unless it shows that to be `going_on`."""
+        if going_on:
+            self.calm_rows = 0
+            self.last_seen_at = window.closed_at
+        else:
+            self.calm_rows += window.rows
+
+    @property
+    def has_been_calm(self) -> bool:
+        """Whether a drift or a schema change has stayed away long enough to resolve."""
+        return self.calm_rows >= _CALM_ROWS
 
 
 class AlertEvent(msgspec.Struct):

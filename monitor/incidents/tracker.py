@@ -1,7 +1,8 @@
 """The open incidents of one stream. All that it must remember is in `TrackerState`."""
 
 import hashlib
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -9,28 +10,32 @@ import msgspec
 from dqwatch.models.model import TrainedModel, UsualRatio
 from dqwatch.models.profiling.histograms import Histogram
 from dqwatch.monitor.core.windows import Window
-from dqwatch.monitor.incidents import cusum, drift
+from dqwatch.monitor.incidents import cusum
 from dqwatch.monitor.incidents.cusum import Cusum
-from dqwatch.monitor.incidents.drift import ColumnDrift, SchemaSightings
+from dqwatch.monitor.incidents.drift import ColumnDrift, detect_drift
 from dqwatch.monitor.incidents.events import MOST_EXAMPLES, AlertEvent, Incident, OffsetGap, Segment, timestamp
 from dqwatch.monitor.incidents.ratio_test import RatioTest
+from dqwatch.monitor.incidents.schema_changes import SchemaSightings, detect_schema_change
 
-_MOST_OPEN = 20  # of each kind
-_BIASED_RATIO = 0.1  # with this many records flagged, the rest are no fair sample of any column
-_SETTLING_SECONDS = 60.0  # after a start, before no news counts as silence
+_MOST_OPEN = 20  # of each kind; a stated limit, which bounds the state
+_BIASED_RATIO = 0.1  # with this many records flagged, the rest are no fair sample of any column; set by hand
+_SETTLING_SECONDS = 60.0  # after a start, a backlog gets this long to arrive before no news counts as silence
+_ID_LENGTH = 16
 _SILENCE = "silence"
 
 
 class TrackerState(msgspec.Struct):
+    """What the state topic keeps of a tracker. The `name`s are those of state format 1."""
+
     rows: int = 0
     error_ratio: float = 0.0
     errors: list[Incident] = []
-    changes: list[Incident] = []
+    changes: list[Incident] = []  # of the schema
     drifts: list[Incident] = []
     cusum: Cusum = msgspec.field(default_factory=Cusum, name="suspicion")
     sightings: SchemaSightings = msgspec.field(default_factory=SchemaSightings)
     column_drifts: dict[str, ColumnDrift] = msgspec.field(default_factory=dict, name="wanders")
-    model: str = ""  # whose buckets the wanders count
+    model: str = ""  # whose buckets the column drifts count
     gaps: list[Incident] = []
     silences: list[Incident] = []
     heard_at: float = 0.0
@@ -38,23 +43,50 @@ class TrackerState(msgspec.Struct):
 
     @property
     def open(self) -> list[Incident]:
+        """The open incidents of every kind, those of errors first."""
         return [*self.errors, *self.drifts, *self.changes, *self.gaps, *self.silences]
 
     def forget(self, resolved: Container[str]) -> None:
-        """With no event, as these have had theirs."""
+        """Drop the incidents of these ids with no event, as they have had theirs."""
         for known in (self.errors, self.drifts, self.changes, self.gaps, self.silences):
             known[:] = [incident for incident in known if incident.id not in resolved]
 
 
+@dataclass(slots=True)
+class Observation:
+    """What one window meant for the incidents."""
+
+    window: Window
+    events: list[AlertEvent]
+    active: list[Incident]  # open at some time in the window: also those that it resolved
+    suspected_rows: int  # before the window, in which evidence of errors had been gathering
+
+
+@dataclass(slots=True)
+class TrackerUpdate:
+    """What came of feeding a tracker."""
+
+    events: list[AlertEvent] = field(default_factory=list)  # all of them, in order
+    observations: list[Observation] = field(default_factory=list)  # one for each window
+
+
 class Tracker:
+    """Opens and resolves the incidents of one stream. Every interface drives it through `feed` alone.
+
+    An incident stays open for `hold_seconds` after it was last seen, so that a fast topic does not flap.
+    """
+
     def __init__(
         self, stream: str, usual: UsualRatio, histograms: Mapping[str, Histogram], hold_seconds: float = 0
     ) -> None:
-        """An incident stays open for `hold_seconds` after it was last seen, so that a fast topic does not flap."""
-        self.stream, self.histograms, self.hold_seconds = stream, histograms, hold_seconds
-        self.test, self.state = RatioTest(usual), TrackerState()
-        self.model, self.silence_seconds = "", 0.0
+        self.stream = stream
+        self.histograms = histograms
+        self.hold_seconds = hold_seconds
+        self.silence_seconds = 0.0  # 0 for never
         self.segment: str | None = None
+        self.model = ""
+        self.test = RatioTest(usual)
+        self.state = TrackerState()
         self._listening_since = 0.0
 
     @classmethod
@@ -66,55 +98,91 @@ class Tracker:
         silence_seconds: float = 0,
         segment: str | None = None,
     ) -> "Tracker":
+        """A tracker that compares windows with what this model saw in training."""
         tracker = cls(stream, model.usual, {}, hold_seconds)
-        tracker.silence_seconds, tracker.segment = silence_seconds, segment
+        tracker.silence_seconds = silence_seconds
+        tracker.segment = segment
         tracker.use(model)
         return tracker
 
     def use(self, model: TrainedModel) -> None:
+        """Go on with this model, which may be the same as before. Open incidents stay."""
         if model.id != self.model:
-            self.model, self.test = model.id, RatioTest(model.usual)
+            self.model = model.id
+            self.test = RatioTest(model.usual)
             self.histograms = dict(zip(model.names, model.histograms))
 
     @property
     def open(self) -> list[Incident]:
+        """The incidents that have fired and not yet resolved."""
         return self.state.open
 
-    def listen(self, now: float) -> None:
-        """The time before the first call is neither calm nor silence, as nobody may have been reading."""
+    def feed(self, entries: Iterable[Window | OffsetGap], now: float = 0) -> TrackerUpdate:
+        """Take closed windows and gaps in their order, then let the time pass until `now`.
+
+        A live stream also calls it with no entries, so that silence is noticed. The time before the first call is
+        neither calm nor silence, as nobody may have been reading. A file has no clock, and leaves `now` at 0.
+        """
         self._listening_since = self._listening_since or now
+        update = TrackerUpdate()
+        for entry in entries:
+            if isinstance(entry, Window):
+                observation = self._observe(entry)
+                update.observations.append(observation)
+                update.events += observation.events
+            else:
+                update.events += self._note_gap(entry, now)
+        update.events += self._notice_silence(now) or self._resolve(now)
+        return update
 
-    def observe(self, window: Window) -> list[AlertEvent]:
-        return self.fire(window) + self.resolve(window.closed_at)
+    def _observe(self, window: Window) -> Observation:
+        suspected_rows = self.state.cusum.rows
+        fired = self._fire(window)
+        active = self.open
+        return Observation(window, fired + self._resolve(window.closed_at), active, suspected_rows)
 
-    def fire(self, window: Window) -> list[AlertEvent]:
+    def _fire(self, window: Window) -> list[AlertEvent]:
         state = self.state
-        state.rows, state.error_ratio = state.rows + window.rows, window.error_ratio
+        state.rows += window.rows
+        state.error_ratio = window.error_ratio
+        state.heard_at = max(state.heard_at, window.closed_at)
+        events = [self._event(silence, "resolved", window.error_ratio, window.closed_at) for silence in state.silences]
+        state.silences = []
+        return events + self._fire_errors(window) + self._fire_schema_change(window) + self._fire_drift(window)
+
+    def _fire_errors(self, window: Window) -> list[AlertEvent]:
+        state = self.state
         for incident in state.errors:
             cusum.follow(incident, window, self.test)
-        events = [self._event(silence, "resolved", window.error_ratio, window.closed_at) for silence in state.silences]
-        state.silences, state.heard_at = [], max(state.heard_at, window.closed_at)
         late = cusum.replayed(state.past, window, self.hold_seconds)
-        while len(state.errors) < _MOST_OPEN:
+        events = []
+        while len(state.errors) < _MOST_OPEN:  # one window may show several faults
             state.cusum, fault = cusum.accumulate(state.cusum, window, state.errors + late, state.rows, self.test)
             if fault is None:
                 break
             events += self._open(fault, state.errors)
-        state.sightings, change = drift.detect_schema_change(state.sightings, window, state.changes)
-        events += self._open(change, state.changes)
-        if state.model != self.model:
-            state.model, state.column_drifts = self.model, {}
-        if window.model == self.model and window.error_ratio < _BIASED_RATIO + self.test.usual.ratio:
-            events += self._open(
-                drift.detect_drift(state.column_drifts, window, self.histograms, state.drifts), state.drifts
-            )
         return events
 
-    def lose(self, gap: OffsetGap, now: float) -> list[AlertEvent]:
+    def _fire_schema_change(self, window: Window) -> list[AlertEvent]:
+        state = self.state
+        state.sightings, change = detect_schema_change(state.sightings, window, state.changes)
+        return self._open(change, state.changes)
+
+    def _fire_drift(self, window: Window) -> list[AlertEvent]:
+        state = self.state
+        if state.model != self.model:
+            state.model = self.model
+            state.column_drifts = {}
+        if window.model != self.model or window.error_ratio >= _BIASED_RATIO + self.test.usual.ratio:
+            return []
+        return self._open(detect_drift(state.column_drifts, window, self.histograms, state.drifts), state.drifts)
+
+    def _note_gap(self, gap: OffsetGap, now: float) -> list[AlertEvent]:
         """Gaps that follow each other closely are one incident."""
         reason = "records_lost" if gap.missing else "offsets_reset"
         if going_on := next((incident for incident in self.state.gaps if reason in incident.reasons), None):
-            going_on.last_seen_at, going_on.examples = now, [*going_on.examples, gap.start][:MOST_EXAMPLES]
+            going_on.last_seen_at = now
+            going_on.examples = [*going_on.examples, gap.start][:MOST_EXAMPLES]
             return []
         where = f"partition {gap.start.partition}"
         cause = f"{gap.missing:,} offsets of {where} were deleted before they were read"
@@ -123,13 +191,13 @@ class Tracker:
         incident = Incident("errors", [], {reason: gap.missing}, cause, self.state.error_ratio, [gap.start], now, now)
         return self._open(incident, self.state.gaps)
 
-    def tick(self, now: float) -> list[AlertEvent]:
-        """What the passing of time alone brings."""
-        state, limit = self.state, self.silence_seconds
-        self.listen(now)
-        settled = now - self._listening_since >= min(limit, _SETTLING_SECONDS)
-        if not (limit and settled and state.heard_at and now - state.heard_at >= limit) or state.silences:
-            return self.resolve(now)
+    def _notice_silence(self, now: float) -> list[AlertEvent]:
+        state = self.state
+        if not (self.silence_seconds and state.heard_at) or state.silences:
+            return []
+        settled = now - self._listening_since >= min(self.silence_seconds, _SETTLING_SECONDS)
+        if not settled or now - state.heard_at < self.silence_seconds:
+            return []
         cause = f"no record has come since {timestamp(state.heard_at)}"
         return self._open(Incident("drift", [], {_SILENCE: 0}, cause, 0.0, [], now, now), state.silences)
 
@@ -137,24 +205,30 @@ class Tracker:
         if incident is None or len(known) >= _MOST_OPEN:
             return []
         identity = f"{self.stream} {self.state.rows} {incident.started_at} {incident.columns} {incident.cause}"
-        incident.id = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        incident.id = hashlib.sha256(identity.encode()).hexdigest()[:_ID_LENGTH]
         if incident.segment:
             incident.cause += f"; mostly where {self.segment} is {incident.segment}"
         known.append(incident)
         return [self._event(incident, "firing", incident.error_ratio, incident.started_at)]
 
-    def resolve(self, now: float) -> list[AlertEvent]:
+    def _resolve(self, now: float) -> list[AlertEvent]:
         if now - self._listening_since < self.hold_seconds:
             return []
-        state, events = self.state, []
+        state = self.state
+        events = []
         for known in (state.errors, state.changes, state.drifts, state.gaps):
-            for incident in [incident for incident in known if now - incident.last_seen_at >= self.hold_seconds]:
-                calm = known is state.gaps or incident.calm_rows >= drift.CALM_ROWS
-                if cusum.is_over(incident, self.test) if known is state.errors else calm:
+            for incident in [*known]:
+                if now - incident.last_seen_at >= self.hold_seconds and self._is_over(incident, known):
                     known.remove(incident)
-                    state.past = [*state.past, incident][-_MOST_OPEN:] if incident.until else state.past
+                    if incident.until:
+                        state.past = [*state.past, incident][-_MOST_OPEN:]
                     events.append(self._event(incident, "resolved", state.error_ratio, now))
         return events
+
+    def _is_over(self, incident: Incident, known: list[Incident]) -> bool:
+        if known is self.state.errors:
+            return cusum.is_over(incident, self.test)
+        return known is self.state.gaps or incident.has_been_calm
 
     def _event(self, incident: Incident, status: Literal["firing", "resolved"], ratio: float, now: float) -> AlertEvent:
         return AlertEvent(

@@ -62,7 +62,7 @@ class IncidentLeader:
         self._claims = None if job.observe_only else Claims(job.topics.repaired, job.group)
         self._orphans, self._resolved = Orphans(self.tracker.stream), set[str]()
         self._marker, self._announced, self._caught_up = _Marker(uuid.uuid4().hex), False, False
-        self._unread: list[tuple[int, _Counts | _Skipped]] = []
+        self._unread: list[tuple[int, Window | OffsetGap]] = []  # each with its offset
         self._next_offset, self._saved_offset, self._saved_at = 0, 0, 0.0
         self._has_warned = False
         fixed = {"group.id": job.group, "enable.auto.commit": False, "isolation.level": "read_committed"}
@@ -86,16 +86,14 @@ class IncidentLeader:
             return [], []
         if self._claims:
             self._claims.require_no_other()
-        tracker, events = self.tracker, []
+        tracker = self.tracker
         tracker.use(model)
-        tracker.listen(now)
         tracker.state.forget(self._resolved)  # another group may have resolved them while this one was away
         self._resolved.clear()
-        for offset, entry in self._unread:
-            events += tracker.observe(entry.window) if isinstance(entry, _Counts) else tracker.lose(entry.gap, now)
-            self._next_offset = offset + 1
+        events = tracker.feed((entry for _, entry in self._unread), now).events
+        if self._unread:
+            self._next_offset = self._unread[-1][0] + 1
         self._unread = []
-        events += tracker.tick(now)
         own = {incident.id for incident in tracker.open} | {event.incident for event in events}
         events += self._orphans.resolve(own, now)
         # Windows that led to no event can be read again to the same effect, so they need no snapshot at once.
@@ -138,7 +136,7 @@ class IncidentLeader:
         if isinstance(entry, _Snapshot) and not own:
             self._orphans.tracked((incident.id for incident in entry.state.open), now)
         elif isinstance(entry, _Counts | _Skipped):
-            self._unread.append((offset, entry))
+            self._unread.append((offset, entry.window if isinstance(entry, _Counts) else entry.gap))
         elif isinstance(entry, _Snapshot) and not self._caught_up:
             self.tracker.state, self._next_offset = entry.state, entry.next_offset
             self._unread = [unread for unread in self._unread if unread[0] >= entry.next_offset]

@@ -1,13 +1,14 @@
 """Count what each repair mode would change in records that nobody has spoilt."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 import msgspec
 
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
+from dqwatch.models.data.findings import report
+from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.model import TrainedModel
-from dqwatch.monitor.core.verdicts import judge
-from dqwatch.monitor.formats.batch import Batch
+from dqwatch.monitor.core.verdicts import Verdicts
 
 MODES = (RepairMode.SAFE, RepairMode.LIKELY, RepairMode.ALL)
 _MOST_EXAMPLES = 3
@@ -29,18 +30,19 @@ class ColumnHarm(msgspec.Struct):
 
 class Harm:
     def __init__(self, model: TrainedModel) -> None:
-        self.model = model
         self.records: Counter[RepairMode] = Counter()  # with a change in any column
         self.by_column = {name: [ColumnHarm(name, mode) for mode in MODES] for name in model.names}
 
-    def add(self, batch: Batch, first_row: int) -> None:
-        places = batch.places()
+    def add(self, by_mode: Mapping[RepairMode, Verdicts], first_row: int) -> None:
+        """Count a batch by its verdicts under each of the `MODES`."""
         for index, mode in enumerate(MODES):
-            for position, findings in judge(self.model, batch, RepairPolicy(mode)).findings.items():
-                repairs = [finding for finding in findings if finding.applied]
-                self.records[mode] += bool(repairs)
-                for finding in repairs:
-                    change = Change(first_row + places[position], finding.reason, finding.observed, finding.suggested)
+            verdicts = by_mode[mode]
+            places = verdicts.batch.places()
+            self.records[mode] += len(verdicts.repairs)
+            for position, repairs in verdicts.repairs.items():
+                findings = report(first_row + places[position], verdicts.findings[position], repairs)
+                for finding in (finding for finding in findings if finding.applied):
+                    change = Change(finding.row, finding.reason, finding.observed, finding.suggested)
                     _count(self.by_column[finding.column][index], change)
 
     def harmed(self) -> list[list[ColumnHarm]]:

@@ -7,27 +7,39 @@ from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.profiling.histograms import STRETCH
 from dqwatch.monitor.core.verdicts import judge
-from dqwatch.monitor.core.windows import RecordAddress, Windower
+from dqwatch.monitor.core.windows import RecordAddress, Window, Windower
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.incidents.drift import DRIFTED_STRETCHES
 from dqwatch.monitor.incidents.tracker import Tracker
 
-_WINDOW, _ROWS_AT_ONCE = 100, 20_000
+_WINDOW_ROWS = 100  # how finely an incident is cut out
+_ROWS_AT_ONCE = 20_000  # bounds the memory for findings
 
 
 def incident_free_rows(model: TrainedModel, table: pa.Table) -> tuple[np.ndarray, list[str]]:
-    """A mask, and the causes of the incidents. An incident begins with its first evidence, not with its event."""
-    windows, closed = Windower(model, _WINDOW), []
+    """A mask of the rows outside any incident, and the incidents' causes.
+
+    An incident begins with its first evidence, not with its event.
+    """
+    free = np.ones(table.num_rows, bool)
+    causes = []
+    start = 0
+    for observation in Tracker.of(model, "").feed(_windows(model, table)).observations:
+        for event in (event for event in observation.events if event.status == "firing"):
+            drifted = event.type == "drift"
+            lead = (DRIFTED_STRETCHES + 1) * STRETCH if drifted else observation.suspected_rows + _WINDOW_ROWS
+            free[max(start - lead, 0) : start] = False
+            causes.append(event.cause)
+        end = start + observation.window.rows
+        free[start:end] = not observation.active
+        start = end
+    return free, causes
+
+
+def _windows(model: TrainedModel, table: pa.Table) -> list[Window]:
+    windower = Windower(model, _WINDOW_ROWS)
+    closed = []
     for start in range(0, table.num_rows, _ROWS_AT_ONCE):
         verdicts = judge(model, Batch(table.slice(start, _ROWS_AT_ONCE)), RepairPolicy(RepairMode.NONE))
-        closed += windows.add(verdicts, lambda at: RecordAddress(0, at), 0)
-    tracker, calm, causes, end = Tracker.of(model, ""), np.ones(table.num_rows, bool), [], 0
-    for window in closed + windows.close(0):
-        start, end, suspected = end, end + window.rows, tracker.state.cusum.rows
-        for event in tracker.fire(window):
-            lead = (DRIFTED_STRETCHES + 1) * STRETCH if event.type == "drift" else suspected + _WINDOW
-            calm[max(start - lead, 0) : start] = False
-            causes.append(event.cause)
-        calm[start:end] = not tracker.open
-        tracker.resolve(0)
-    return calm, causes
+        closed += windower.add(verdicts, lambda at: RecordAddress(0, at), 0)
+    return closed + windower.close(0)

@@ -8,13 +8,14 @@ import msgspec
 import pyarrow as pa
 
 from dqwatch.models.data.cells import as_texts, plain
-from dqwatch.models.data.findings import Finding, Reason
+from dqwatch.models.data.findings import Finding, Reason, ReportedFinding, report
 from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.verdicts import Status, Verdicts
-from dqwatch.monitor.core.windows import RecordAddress, Window, Windower
+from dqwatch.monitor.core.windows import RecordAddress, Windower
 from dqwatch.monitor.formats.batch import UNREADABLE_TEXTS
 from dqwatch.monitor.incidents.events import AlertEvent
-from dqwatch.monitor.incidents.tracker import Tracker
+from dqwatch.monitor.incidents.schema_changes import is_schema_change
+from dqwatch.monitor.incidents.tracker import Observation, Tracker
 
 ColumnReason = tuple[str, str]  # a column and a reason
 _MOST_EXAMPLES = 200
@@ -46,7 +47,7 @@ class ChartPoint:
 class Example:
     row: int
     record: pa.Table | None  # of one row, unless it is unreadable
-    findings: list[Finding]
+    findings: list[ReportedFinding]
 
     @property
     def cells(self) -> dict[str, str | None]:
@@ -74,7 +75,7 @@ class Summary:
         self.points: list[ChartPoint] = []
         self.incidents: list[str] = []
         self.notes: list[str] = []
-        self.tracker, self._windows = Tracker.of(model, "file"), Windower(model, window_size)
+        self.tracker, self._windower = Tracker.of(model, "file"), Windower(model, window_size)
         self._windowed, self._point_rows = 0, window_size
 
     @property
@@ -82,54 +83,68 @@ class Summary:
         judged = self.statuses.total() - self.statuses[Status.TOMBSTONE]
         return (judged - self.statuses[Status.CLEAN]) / max(judged, 1)
 
-    def add(self, verdicts: Verdicts) -> list[Finding]:
-        """The batch's findings, which it numbers by row among all batches."""
-        first, places, findings = self.statuses.total(), verdicts.batch.places(), []
-        judged = first - self.statuses[Status.TOMBSTONE]
+    def add(self, verdicts: Verdicts) -> list[ReportedFinding]:
+        """Count the next batch, and give its findings with their rows among all batches."""
+        first_row = self.statuses.total()
+        judged_before = first_row - self.statuses[Status.TOMBSTONE]
+        places = verdicts.batch.places()
         self.statuses.update(verdicts.counts())
-        for window in self._windows.add(verdicts, lambda at: RecordAddress(0, first + places[at]), 0):
-            self._follow(window, first + places[self._windowed + window.rows - 1 - judged])
-        for position in verdicts.errors():
-            cause = verdicts.batch.unreadable.get(position)
-            unread = (
-                [Finding(0, "", Reason.UNREADABLE, UNREADABLE_TEXTS[cause], None, None, 0.0, False)] if cause else []
-            )
-            own = unread or verdicts.findings[position]
-            for finding in own:
-                finding.row, kind = first + places[position], (finding.column, finding.reason.value)
-                self.found[kind] += 1
-                self.repaired[kind] += finding.applied
-                if kind not in self.examples and len(self.examples) < _MOST_EXAMPLES:
-                    self.examples[kind] = Example(finding.row, None if cause else _record(verdicts, position), own)
-            findings += own
+        windows = self._windower.add(verdicts, lambda position: RecordAddress(0, first_row + places[position]), 0)
+        for observation in self.tracker.feed(windows).observations:
+            last_position = self._windowed + observation.window.rows - 1 - judged_before
+            self._follow(observation, first_row + places[last_position])
+        return [
+            finding
+            for position in verdicts.errors()
+            for finding in self._count_findings(verdicts, position, first_row + places[position])
+        ]
+
+    def _count_findings(self, verdicts: Verdicts, position: int, row: int) -> list[ReportedFinding]:
+        unreadable = verdicts.batch.unreadable.get(position)
+        if unreadable:
+            findings = report(row, [Finding("", Reason.UNREADABLE, UNREADABLE_TEXTS[unreadable], None, None, 0.0)], ())
+        else:
+            findings = report(row, verdicts.findings[position], verdicts.repairs.get(position, ()))
+        for finding in findings:
+            kind = finding.column, finding.reason.value
+            self.found[kind] += 1
+            self.repaired[kind] += finding.applied
+            if kind not in self.examples and len(self.examples) < _MOST_EXAMPLES:
+                self.examples[kind] = Example(row, None if unreadable else _record(verdicts, position), findings)
         return findings
 
     def finish(self) -> None:
-        for window in self._windows.close(0):
-            self._follow(window, self.statuses.total() - 1)
+        """Close the last window, which may be short."""
+        for observation in self.tracker.feed(self._windower.close(0)).observations:
+            self._follow(observation, self.statuses.total() - 1)
 
-    def _follow(self, window: Window, last_row: int) -> None:
-        tracker, first = self.tracker, self._windowed
+    def _follow(self, observation: Observation, last_row: int) -> None:
+        window = observation.window
+        first_row = self._windowed
         self._windowed += window.rows
-        events = tracker.fire(window)
-        for event in events:
-            if any(incident.id == event.incident for incident in tracker.state.changes):
-                self.notes.append(event.cause)
-            else:
-                self.incidents.append(f"by row {last_row:,}, {event.cause}")
-        alert = tracker.test.alerts(window.flagged, window.rows)
-        if not alert:  # else the incident lasted into this window
-            events += tracker.resolve(window.closed_at)
-        incident = next((incident.id for incident in tracker.state.errors + tracker.state.drifts), None)
-        for event in events + tracker.resolve(window.closed_at):
+        faults = [incident.id for incident in observation.active if not is_schema_change(incident)]
+        alert = self.tracker.test.alerts(window.flagged, window.rows)
+        for event in observation.events:
             self._announce(event, last_row)
+            if event.status == "firing" and event.incident in faults:
+                self.incidents.append(f"by row {last_row:,}, {event.cause}")
+            elif event.status == "firing":
+                self.notes.append(event.cause)
+        # An incident that a window resolves lasted into it only if the window itself alerts.
+        ended = () if alert else {event.incident for event in observation.events if event.status == "resolved"}
+        incident = next((fault for fault in faults if fault not in ended), None)
         counts = window.rows, window.flagged, window.error_ratio
-        self._log(WindowLine(first, *counts, [*window.columns()], alert, incident, self.model.id))
-        self._plot(ChartPoint(first, window.rows, window.flagged, incident is not None))
+        self._log(WindowLine(first_row, *counts, [*window.columns()], alert, incident, self.model.id))
+        self._plot(ChartPoint(first_row, window.rows, window.flagged, incident is not None))
         if len(self.points) > _MOST_POINTS:
-            points, self.points, self._point_rows = self.points, [], 2 * self._point_rows
-            for point in points:
-                self._plot(point)
+            self._halve_points()
+
+    def _halve_points(self) -> None:
+        points = self.points
+        self.points = []
+        self._point_rows *= 2
+        for point in points:
+            self._plot(point)
 
     def _plot(self, new: ChartPoint) -> None:
         if not self.points or self.points[-1].rows >= self._point_rows:

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.router import Routed
 from dqwatch.monitor.core.segments import OTHER
-from dqwatch.monitor.core.verdicts import Status
+from dqwatch.monitor.core.verdicts import Status, Verdicts
 from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents.events import IncidentType
 from dqwatch.monitor.incidents.ratio_test import RatioTest
@@ -75,8 +75,7 @@ class Metrics:
     def count_records(self, routed: Routed, now: float) -> None:
         for status, count in routed.verdicts.counts().items():
             self._records.labels(status).inc(count)
-        found = routed.verdicts.findings.values()
-        kinds = collections.Counter((f.column, f.reason, f.applied) for findings in found for f in findings)
+        kinds = collections.Counter(_kinds(routed.verdicts))
         for (column, reason, applied), count in kinds.items():
             if len(self._kinds) < MOST_FINDING_SERIES:
                 self._kinds.add((column, reason))
@@ -97,6 +96,14 @@ class Metrics:
             for segment, rows in window.segments.items():
                 self._segment_records.labels(segment).inc(rows)
                 self._segment_errors.labels(segment).inc(errors[segment])
+
+
+def _kinds(verdicts: Verdicts) -> Iterator[tuple[str, str, bool]]:
+    """The column and reason of each finding, and whether it was repaired."""
+    for position, findings in verdicts.findings.items():
+        repaired = {repair.column for repair in verdicts.repairs.get(position, ())}
+        for finding in findings:
+            yield finding.column, finding.reason, finding.column in repaired
 
 
 class _Incidents(Collector):

@@ -47,7 +47,7 @@ class Processor:
         return self._router.model
 
     def _router_for(self, model: TrainedModel) -> Router:
-        return Router(model, self.stream, self.settings, self._codec, self.metrics.timing)
+        return Router(model, self.settings, self._codec, self.metrics.timing)
 
     def _use(self, router: Router) -> None:
         self._router = router
@@ -70,21 +70,21 @@ class Processor:
             step.windows += self._windows.close(now)
             self._use(router)
         if values := arrivals.values:
-            step.routed = routed = self._router.route(arrivals)
-            verdicts, judged, source, produced_at = (
-                routed.verdicts,
-                routed.judged,
-                arrivals.source,
-                arrivals.produced_at,
-            )
-            segments = self._segments.of(verdicts.batch) if self._segments else None
-            step.windows += self._windows.add(
-                verdicts, lambda at: source(judged[at]), now, segments, lambda at: produced_at(judged[at])
-            )
+            step.routed = self._router.route(arrivals)
+            step.windows += self._add_to_windows(step.routed, arrivals, now)
             latest = islice(reversed(values), _TRIAL_RECORDS)
             self._recent.extend(body for body in latest if body and len(body) < _TRIAL_RECORD_BYTES)
         step.windows += self._windows.close(now) if closing else []
         return step
+
+    def _add_to_windows(self, routed: Routed, arrivals: Arrivals, now: float) -> list[Window]:
+        return self._windows.add(
+            routed.verdicts,
+            lambda position: arrivals.address(routed.places[position]),
+            now,
+            self._segments.of(routed.verdicts.batch) if self._segments else None,
+            lambda position: arrivals.produced_at(routed.places[position]),
+        )
 
     def count(self, step: Step, events: Sequence[AlertEvent], now: float) -> None:
         """Once the step's outputs are safe."""

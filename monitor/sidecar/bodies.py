@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from dqwatch.models.errors import InputError
+from dqwatch.monitor.core.outcomes import Outcome
 from dqwatch.monitor.core.router import Routed
 from dqwatch.monitor.core.verdicts import Status
 
@@ -15,6 +16,7 @@ _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _STRING_OR_NON_NUMBER = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
+_MOST_FINDINGS_BYTES = 16 * 2**20  # in one answer; a stated limit
 _NONE = msgspec.Raw(b"[]")
 
 
@@ -23,6 +25,21 @@ class RecordResult(msgspec.Struct, omit_defaults=True):
     record: msgspec.Raw | None
     findings: msgspec.Raw
     reason: str | None = None
+
+
+class FindingsBudget:
+    """The bytes of findings that one answer may still take."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_FINDINGS_BYTES
+
+    def take(self, at: int, outcome: Outcome) -> bool:
+        """Whether the outcome's findings fit. If so, they count against the budget."""
+        size = len(outcome.findings_json or b"")
+        if size > self._left:
+            return False
+        self._left -= size
+        return True
 
 
 def split_lines(body: bytes) -> list[bytes]:
@@ -55,13 +72,12 @@ def results(records: Sequence[bytes], routed: Routed) -> list[RecordResult]:
     found = [RecordResult(Status.CLEAN, _strict(record), _NONE) for record in records]
     for at in routed.verdicts.batch.passed:
         found[at].status = Status.TOMBSTONE
-    for at, rewrite in routed.outcomes.items():
-        headers = dict(rewrite.headers)
-        if "dq-reason" in headers:
-            found[at] = RecordResult(Status.UNREADABLE, None, _NONE, headers["dq-reason"].decode())
+    for at, outcome in routed.outcomes.items():
+        if outcome.unreadable:
+            found[at] = RecordResult(outcome.status, None, _NONE, outcome.unreadable)
         else:
-            status = Status(headers["dq-status"].decode())
-            found[at] = RecordResult(status, _strict(rewrite.value), msgspec.Raw(headers.get("dq-findings", b"[]")))
+            findings = msgspec.Raw(outcome.findings_json) if outcome.findings_json else _NONE
+            found[at] = RecordResult(outcome.status, _strict(outcome.value), findings)
     return found
 
 

@@ -14,18 +14,16 @@ from aiohttp import web
 
 from dqwatch.models.errors import InputError, LastingError
 from dqwatch.monitor.core.router import Arrivals
-from dqwatch.monitor.core.verdicts import Status
 from dqwatch.monitor.core.windows import RecordAddress
 from dqwatch.monitor.incidents.events import AlertEvent
 from dqwatch.monitor.runtime.processor import Processor, Step
-from dqwatch.monitor.sidecar.bodies import results, split_json, split_lines
+from dqwatch.monitor.sidecar.bodies import FindingsBudget, RecordResult, results, split_json, split_lines
 
 MOST_RECORDS = 100_000  # in a request
 _MOST_WAITING = 32
 _KEPT_EVENTS = 200
 _BODY_SECONDS, _STALL_SECONDS = 30, 5
 _RECORDS_AT_ONCE = 16_384
-_MOST_FINDINGS_BYTES = 16 * 2**20  # in one answer
 _SPLITTERS: dict[str, Callable[[bytes], list[bytes]]] = {
     "application/json": split_json,
     "application/x-ndjson": split_lines,
@@ -72,7 +70,7 @@ class Service:
         """Closes windows and resolves incidents while no request comes. Raises what no record gets past."""
         if self.failure:
             raise self.failure
-        self._thread.submit(self._step, []).result()
+        self._thread.submit(self._step, [], FindingsBudget()).result()
 
     def _authorise(self, request: web.Request) -> None:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
@@ -133,24 +131,24 @@ class Service:
         records = split(body)
         if len(records) > MOST_RECORDS:
             raise self._too_large(f"a request may hold {MOST_RECORDS:,} records, and this has {len(records):,}")
-        answers, events, budget = [], [], _MOST_FINDINGS_BYTES
+        answers: list[RecordResult] = []
+        events: list[AlertEvent] = []
+        budget = FindingsBudget()
         for start in range(0, max(len(records), 1), _RECORDS_AT_ONCE):
             some = records[start : start + _RECORDS_AT_ONCE]
             step, new = self._step(some, budget)
-            own = results(some, step.routed) if step.routed else []
-            budget -= sum(len(result.findings) for result in own if result.status is not Status.CLEAN)
-            answers += own
+            answers += results(some, step.routed) if step.routed else []
             events += new
         incidents = [incident.id for incident in self._tracker.open]
         answer = {"model": self._processor.model.id, "results": answers, "events": events, "incidents": incidents}
         return msgspec.json.encode(answer)
 
-    def _step(self, records: Sequence[bytes], budget: int = 0) -> tuple[Step, list[AlertEvent]]:
+    def _step(self, records: Sequence[bytes], budget: FindingsBudget) -> tuple[Step, list[AlertEvent]]:
         now, first = time.time(), self._seen
         self._seen += len(records)
-        step = self._processor.step(Arrivals(records, lambda at: RecordAddress(0, first + at), budget=budget), now)
+        step = self._processor.step(Arrivals(records, lambda at: RecordAddress(0, first + at), budget.take), now)
         self._tracker.use(self._processor.model)
-        events = [event for window in step.windows for event in self._tracker.observe(window)] + self._tracker.tick(now)
+        events = self._tracker.feed(step.windows, now).events
         self._events += events
         self._processor.count(step, events, now)
         return step, events

@@ -161,7 +161,7 @@ def test_parquet_keeps_its_types_and_every_format_gives_the_same_verdicts(checke
         return [(f["row"], f["column"], f["reason"], f["suggested"], f["p_value"], f["applied"]) for f in findings]
 
     outcomes = route(model, [*map(encode, dirty)], LIKELY).outcomes
-    streamed = [f | {"row": at} for at, r in outcomes.items() for f in json.loads(dict(r.headers)["dq-findings"])]
+    streamed = [f | {"row": at} for at, r in outcomes.items() for f in json.loads(r.findings_json)]
     assert len(findings) == 3
     assert verdicts(streamed) == verdicts(findings)
     assert verdicts(checked("data.csv", as_csv(dirty).encode())[0]) == verdicts(findings)

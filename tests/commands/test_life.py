@@ -26,9 +26,9 @@ def test_an_accepted_value_is_no_finding_and_its_record_is_still_judged(model, g
         return order | ({"customer": order["customer"] | {"country": "new"}} if "." in column else {column: "new"})
 
     orders, accepting = [*map(changed, good_orders[:500])], accept(model, {column: ["new"]})
-    assert len(model.check(table_of(orders)).findings) >= 500
-    assert accepting.check(table_of(orders)).findings == []
-    findings = accepting.check(table_of([*map(in_cents, orders)])).findings
+    assert len(model.check(table_of(orders)).reported()) >= 500
+    assert accepting.check(table_of(orders)).reported() == []
+    findings = accepting.check(table_of([*map(in_cents, orders)])).reported()
     assert len({finding.row for finding in findings if finding.column == "total"}) == 500
     assert all(float(finding.suggested) == orders[finding.row]["total"] for finding in findings if finding.applied)
 

@@ -41,14 +41,14 @@ def test_output_too_slow_for_a_transaction_gets_smaller_batches(kafka, model, go
 
 
 def test_the_pace_is_bounded_follows_the_cost_and_recovers():
-    pace = BatchSizer()
+    sizer = BatchSizer()
 
     def settle(seconds_a_record):
         for _ in range(20):
-            pace.took(pace.records, 100 * pace.records, seconds_a_record * pace.records)
-        return pace.records
+            sizer.took(sizer.records, 100 * sizer.records, seconds_a_record * sizer.records)
+        return sizer.records
 
-    assert (settle(1e-5), pace.size) == (16_384, 16 * 2**20)
+    assert (settle(1e-5), sizer.size) == (16_384, 16 * 2**20)
     assert 50 <= settle(0.01) <= 200
     assert settle(100) == 1
     assert settle(1e-5) == 16_384

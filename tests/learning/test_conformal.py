@@ -43,7 +43,7 @@ def test_the_rows_needed_are_the_fewest_that_give_a_threshold(rate):
 
 
 def test_the_whole_model_keeps_its_rate_on_new_clean_rows(model):
-    findings = model.check(table_of(some_orders(20_000, seed=9))).findings
+    findings = model.check(table_of(some_orders(20_000, seed=9))).reported()
     assert len({finding.row for finding in findings}) <= binom.ppf(0.999, 20_000, 0.01)
     assert not any(finding.applied for finding in findings)
 
@@ -65,6 +65,6 @@ def test_on_a_noisy_table_the_quantile_decides_and_keeps_the_rate_from_both_side
     least, most = beta.ppf([0.001, 0.999], above, held_out + 1 - above)  # of one model's own rate
     scores = model.method.cascade.row_scores(model.framer.frame(model.framer.arrays(new)))
     assert np.mean(scores > LEAST_THRESHOLD) > most  # so it would fail with no calibration
-    assert least < len({finding.row for finding in model.check(new).findings}) / len(new) < most
+    assert least < len({finding.row for finding in model.check(new).reported()}) / len(new) < most
     assert len(model.method.reference) == held_out  # also the rows that look like a wrong scale
-    assert not any(finding.applied for finding in model.check(new, LIKELY).findings)
+    assert not any(finding.applied for finding in model.check(new, LIKELY).reported())

@@ -20,7 +20,7 @@ TABLE = table_of([SPOILERS[at // 9 % 5](o) if at % 9 == 0 else o for at, o in en
 
 
 def cells_of(model, table):
-    return {(finding.row, finding.column, finding.applied) for finding in model.check(table, ALL).findings}
+    return {(finding.row, finding.column, finding.applied) for finding in model.check(table, ALL).reported()}
 
 
 def frame_on(model, device):

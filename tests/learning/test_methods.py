@@ -37,7 +37,7 @@ def trained(request):
 
 
 def test_it_finds_a_gross_error_and_leaves_most_clean_rows_alone(trained):
-    findings = trained.check(table_of(MIXED)).findings
+    findings = trained.check(table_of(MIXED)).reported()
     rows = {finding.row for finding in findings}
     assert set(range(0, 600, 10)) <= rows
     assert len(rows) - 60 < 0.2 * 540
@@ -47,24 +47,24 @@ def test_it_finds_a_gross_error_and_leaves_most_clean_rows_alone(trained):
 
 
 def test_a_verdict_does_not_depend_on_the_batch(trained):
-    together = trained.check(table_of(MIXED), ALL).findings
+    together = trained.check(table_of(MIXED), ALL).reported()
     for row in (0, 7, 130, 590):
-        alone = [msgspec.structs.replace(f, row=row) for f in trained.check(table_of([MIXED[row]]), ALL).findings]
+        alone = [msgspec.structs.replace(f, row=row) for f in trained.check(table_of([MIXED[row]]), ALL).reported()]
         assert alone == [finding for finding in together if finding.row == row]
 
 
 def test_the_repair_mode_is_obeyed(trained):
     table = table_of(MIXED)
-    assert any(finding.applied for finding in trained.check(table, ALL).findings)
-    assert not any(finding.applied for finding in trained.check(table, RepairPolicy(RepairMode.NONE)).findings)
-    safely = [finding for finding in trained.check(table).findings if finding.applied]
+    assert any(finding.applied for finding in trained.check(table, ALL).reported())
+    assert not any(finding.applied for finding in trained.check(table, RepairPolicy(RepairMode.NONE)).reported())
+    safely = [finding for finding in trained.check(table).reported() if finding.applied]
     assert all(float(finding.suggested) == CLEAN[finding.row]["total"] for finding in safely)
 
 
 def test_a_stored_model_gives_the_same_findings(trained, tmp_path):
     (tmp_path / "model").write_bytes(store.serialise(trained))
     loaded = store.load(tmp_path / "model")
-    assert loaded.check(table_of(MIXED), ALL).findings == trained.check(table_of(MIXED), ALL).findings
+    assert loaded.check(table_of(MIXED), ALL).reported() == trained.check(table_of(MIXED), ALL).reported()
     assert store.serialise(loaded) == store.serialise(trained)
 
 
@@ -72,7 +72,7 @@ def test_it_serves_a_stream_of_odd_records(trained):
     odd = [{}, CLEAN[0] | {"total": "abc", "product": "sofa", "quantity": None, "discount": 1e300}, MIXED[0]]
     routed = route(trained, [*map(encode, odd), None], ALL)
     assert set(routed.outcomes) == {0, 1, 2}
-    assert all(json.loads(dict(rewrite.headers)["dq-findings"]) for rewrite in routed.outcomes.values())
+    assert all(json.loads(outcome.findings_json) for outcome in routed.outcomes.values())
     assert route(trained, []).outcomes == {}
 
 
@@ -91,7 +91,7 @@ def test_published_dquag_keeps_the_papers_rules():
     model = train(Recipe(MethodName.DQUAG, batch_factor=1.6, graph=graph))
     assert [type(layer).__name__ for layer in model.method.network.layers] == ["GATConv", "GINConv"] * 2
     assert len(model.method.settings.edges) == 2
-    assert len({finding.row for finding in model.check(TRAINING).findings}) == pytest.approx(60, abs=12)
+    assert len({finding.row for finding in model.check(TRAINING).reported()}) == pytest.approx(60, abs=12)
     assert [RatioTest(model.usual).alerts(flagged, 100) for flagged in (8, 9)] == [False, True]
 
 
@@ -109,7 +109,7 @@ def test_the_weighted_loss_discounts_rows_that_are_rebuilt_badly():
 def test_published_cdc_covers_each_number_at_its_confidence(confidence):
     table = table_of(some_orders(4000, seed=0, first=0))
     model = training.train(table, profile_columns(table, {}), Recipe(MethodName.CDC, confidence=confidence))
-    findings = model.check(table_of(some_orders(4000))).findings
+    findings = model.check(table_of(some_orders(4000))).reported()
     for column in ("unit_price", "total", "customer.city"):
         missed = sum(finding.column == column for finding in findings) / 4000
         assert missed == pytest.approx(1 - confidence, rel=0.5)

@@ -104,7 +104,7 @@ def test_a_free_order_and_a_new_town_like_a_known_one_are_left_alone(model, good
 
 
 def test_a_year_on_is_no_error(model):
-    assert len(model.check(table_of(some_orders(2000, first=1_000_000))).findings) <= 30
+    assert len(model.check(table_of(some_orders(2000, first=1_000_000))).reported()) <= 30
 
 
 def test_the_explanation_gives_the_sum_and_the_interval_holds_the_truth(model, good_orders):
@@ -157,7 +157,7 @@ def test_training_data_with_errors_and_duplicates_still_teaches(good_orders):
     records = [random.choice(spoilers)(o) if random.random() < 0.02 else o for o in some_orders(4000, seed=0, first=0)]
     model = train(table_of([random.choice(records) for _ in range(16_000)]))
     assert model.provenance.duplicates > 12_000
-    assert len({finding.row for finding in model.check(table_of(good_orders[:3000])).findings}) < 50
+    assert len({finding.row for finding in model.check(table_of(good_orders[:3000])).reported()}) < 50
     spoilt = [*map(in_cents, good_orders[:100]), *(o | {"product": o["product"].title()} for o in good_orders[100:200])]
     assert (
         sum(result == true for true, (result, _) in zip(good_orders, results_of(model, spoilt, RepairMode.LIKELY)))
@@ -174,7 +174,7 @@ def test_an_open_column_takes_new_values_and_mends_the_words_around_a_number():
     )
     towns = ["São Paulo", "St. Mary's", names[1], names[1]]
     new = pa.table({"town": towns, "size": ["977 patients"] * 2 + ["977 patiemts", "1 patients"], "x": [0.5] * 4})
-    assert [(f.row, f.reason, f.suggested, f.applied) for f in model.check(new, LIKELY).findings] == [
+    assert [(f.row, f.reason, f.suggested, f.applied) for f in model.check(new, LIKELY).reported()] == [
         (2, "typo", "977 patients", True)
     ]
 
@@ -184,7 +184,7 @@ def test_text_for_a_number_is_read_only_where_it_can_mean_one_thing():
     model = train(pa.table({"amount": np.where(rng.random(600) < 0.2, np.nan, rng.uniform(0, 3000, 600).round(3))}))
     new = pa.table({"amount": ["1,234.5", "1.234,5", "€ 120", "n/a", "none", "1,234", "12k", "120-"]})
     safe, likely = (
-        {f.observed: f.suggested for f in model.check(new, m).findings if f.applied} for m in (SAFE_REPAIRS, LIKELY)
+        {f.observed: f.suggested for f in model.check(new, m).reported() if f.applied} for m in (SAFE_REPAIRS, LIKELY)
     )
     assert safe == {"1,234.5": "1234.5", "1.234,5": "1234.5", "n/a": None}
     assert likely == safe | {"€ 120": "120", "none": None}
@@ -196,12 +196,12 @@ def test_null_and_constant_columns_train_and_their_change_is_found():
     new = pa.table(
         {"none": [None, "now", None, None], "same": [5, 5, 6, None], "flag": ["True", "false", "TRUE", "true"]}
     )
-    assert [(f.row, f.column) for f in model.check(new).findings] == [(1, "none"), (2, "same"), (3, "same")]
+    assert [(f.row, f.column) for f in model.check(new).reported()] == [(1, "none"), (2, "same"), (3, "same")]
 
 
 def test_a_far_value_is_rescaled_in_a_measure_but_not_in_a_code_or_a_small_count():
     rng = np.random.default_rng(0)
     usual = {name: rng.integers(80, 100, 1500) for name in ("pulse", "store_id")} | {"items": rng.integers(1, 4, 1500)}
     new = pa.table({"pulse": [9000, 90, 90], "store_id": [90, 9000, 90], "items": [1, 1, 100]})
-    findings = train(pa.table(usual)).check(new, LIKELY).findings
+    findings = train(pa.table(usual)).check(new, LIKELY).reported()
     assert [(f.column, f.applied) for f in findings] == [("pulse", True), ("store_id", False), ("items", False)]

@@ -69,8 +69,8 @@ def test_a_lookup_witnesses_its_result_and_never_its_key(invoices):
 def test_a_lost_id_comes_back_as_a_number(invoices):
     assert restored(invoices, lambda r: {"store_id": None}) > 0.9
     model, records = invoices
-    assert model.check(table_of([r | {"store_id": f"{r['store_id']}.0"} for r in records[:5]])).findings == []
-    moved = model.check(table_of([records[0] | {"store_id": code} for code in ("505.0", "050")])).findings
+    assert model.check(table_of([r | {"store_id": f"{r['store_id']}.0"} for r in records[:5]])).reported() == []
+    moved = model.check(table_of([records[0] | {"store_id": code} for code in ("505.0", "050")])).reported()
     assert [(finding.column, finding.reason) for finding in moved] == [("store_id", "broken_relation")] * 2
 
 

@@ -61,7 +61,7 @@ def assert_restored(model, orders, codec, write):
         route(model, [*map(encode, wrong)], LIKELY),
         route(model, [*map(write, wrong + true)], LIKELY, codec=codec),
     )
-    repaired = [at for at, rewrite in plain.outcomes.items() if json.loads(rewrite.value) == true[at]]
+    repaired = [at for at, outcome in plain.outcomes.items() if json.loads(outcome.value) == true[at]]
     assert {at % len(SPOILERS) for at in repaired} == set(range(len(SPOILERS)))
     assert [routed.outcomes[at].value for at in repaired] == [write(true[at]) for at in repaired]
     assert (max(routed.outcomes), routed.verdicts.batch.changes) == (len(wrong) - 1, {})

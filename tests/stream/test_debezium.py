@@ -46,7 +46,7 @@ def test_after_is_scored_the_envelope_is_kept_and_deletes_pass(model, good_order
         write(None, None, "t"),
     ]
     routed = route(model, bodies, codec=codec)
-    assert {at: rewrite.value for at, rewrite in routed.outcomes.items()} == {3: b"?", 4: write(wrong, order, "u")}
+    assert {at: outcome.value for at, outcome in routed.outcomes.items()} == {3: b"?", 4: write(wrong, order, "u")}
     assert routed.verdicts.counts() == {"clean": 1, "flagged": 0, "repaired": 1, "unreadable": 1, "tombstone": 3}
     assert read_all_fields(bodies, codec).table.column_names == model.names
 
@@ -56,7 +56,7 @@ def test_the_placeholder_passes_untouched(model, good_orders, column):
     bodies = [encode(event(None, order | {column: UNAVAILABLE})) for order in good_orders[:500]]
     routed = route(model, bodies, RepairPolicy(RepairMode.ALL))
     assert len(routed.outcomes) <= 5
-    assert all(json.loads(rewrite.value)["after"][column] == UNAVAILABLE for rewrite in routed.outcomes.values())
+    assert all(json.loads(outcome.value)["after"][column] == UNAVAILABLE for outcome in routed.outcomes.values())
     assert table_of([good_orders[0] | {column: UNAVAILABLE}] * 2)[column].null_count == 2
 
 

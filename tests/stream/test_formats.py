@@ -12,8 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqwatch.models.data.columns import Role
-from dqwatch.models.data.findings import Finding, Reason
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
+from dqwatch.models.data.repairs import Repair, RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.demo.orders import in_cents, mistyped
@@ -23,7 +22,7 @@ from dqwatch.monitor.formats.paths import Paths, flatten
 from dqwatch.monitor.formats.protobuf.codec import ProtobufCodec
 from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.formats.selection import choose_codec
-from tests.helpers import LIKELY, encode, route, times_swapped
+from tests.helpers import LIKELY, encode, reported, route, times_swapped
 from tests.processes import free_port
 from tests.registry import Registry
 from tests.serialisers import FORMATS, MONEY, avro_order, avro_record, bare_avro, serialiser, typed
@@ -45,12 +44,13 @@ def write(request, registry):
     return serialiser(request.param, registry.url)
 
 
-def reason_of(rewrite):
-    return dict(rewrite.headers)["dq-reason"].decode()
+def reason_of(outcome):
+    return outcome.unreadable
 
 
 def verdicts_of(routed):
-    return {at: [(f.column, f.reason, f.applied) for f in own] for at, own in routed.verdicts.findings.items()}
+    verdicts = routed.verdicts
+    return {at: [(f.column, f.reason, f.applied) for f in reported(verdicts, at)] for at in verdicts.findings}
 
 
 SPOILERS = [
@@ -76,6 +76,13 @@ def test_each_format_gives_the_verdicts_of_json_and_repairs_under_the_same_id(mo
     assert not any(routed.verdicts.batch.changes.values())
 
 
+def test_a_repaired_records_findings_have_the_value_as_it_came(model, good_orders, codec, write):
+    dirty = in_cents(good_orders[0])
+    (outcome,) = route(model, [write(dirty)], codec=codec).outcomes.values()
+    (finding,) = msgspec.json.decode(outcome.findings_json)
+    assert (finding["applied"], float(finding["observed"])) == (True, dirty["total"])
+
+
 def test_training_sees_the_same_columns_in_each_format(model, good_orders, codec, write):
     table = read_all_fields([*map(write, good_orders[:1000])], codec).table
     learned = {(c.name, c.role, c.decimals, c.required) for c in profile_columns(table, {})}
@@ -94,7 +101,7 @@ def test_no_bytes_raise_or_touch_a_neighbour_and_only_repairs_change(model, good
     own = beside.pop(2, None)
     assert beside == alone
     if own and not own.quarantined:
-        findings = msgspec.json.decode(dict(own.headers)["dq-findings"])
+        findings = msgspec.json.decode(own.findings_json)
         before, after = (flatten(codec.decode(value)) for value in (body, own.value))
         changed = {path for path in {*before, *after} if repr(before.get(path)) != repr(after.get(path))}
         assert changed == {finding["column"] for finding in findings if finding["applied"]}
@@ -141,8 +148,9 @@ def test_avro_read_at_once_is_judged_as_it_is_one_by_one(model, good_orders, dat
 
 
 def repaired(codec, body, **changes):
-    findings = [Finding(0, name, Reason.UNLIKELY, "", None, None, 0, True, value=new) for name, new in changes.items()]
-    return codec.open(body, (), Paths(changes)).repaired(findings, {}), [f.column for f in findings if f.applied]
+    repairs = [Repair(name, None, new) for name, new in changes.items()]
+    body, written = codec.open(body, (), Paths(changes)).repaired(repairs, {})
+    return body, [repair.column for repair in written]
 
 
 @pytest.mark.parametrize(

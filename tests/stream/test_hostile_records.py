@@ -18,7 +18,7 @@ from dqwatch.monitor.formats.json.codec import JsonCodec
 from dqwatch.monitor.formats.json.editing import JsonRecord
 from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.settings import Settings
-from tests.helpers import LIKELY, encode, route, train
+from tests.helpers import LIKELY, encode, headers_of, route, train
 from tests.stream.test_incidents import events_of
 
 
@@ -63,9 +63,9 @@ def test_a_record_that_is_wrong_all_over_gets_few_findings_and_no_repair():
     rng = np.random.default_rng(0)
     model = train(table(250))
     report = capped(lambda: model.check(table(200, 100), LIKELY), 40)
-    assert len(report.findings) == 200 * MOST_FINDINGS
-    assert report.findings[MOST_FINDINGS - 1].explanation.endswith("more cells of this record are flagged too")
-    assert not any(finding.suggested for finding in report.findings)
+    assert len(report.reported()) == 200 * MOST_FINDINGS
+    assert report.reported()[MOST_FINDINGS - 1].explanation.endswith("more cells of this record are flagged too")
+    assert not any(finding.suggested for finding in report.reported())
 
 
 @pytest.mark.parametrize(
@@ -84,9 +84,9 @@ def test_keys_that_are_data_are_in_no_event(model, good_orders, extra, told):
 
 def test_a_wrong_record_with_no_room_for_findings_is_unrepaired_and_never_looks_clean(model, good_orders):
     body = encode(in_cents(good_orders[0]))
-    tight, full = (route(model, [body], room=len(body) + spare) for spare in (50, 5))
-    assert (tight.outcomes[0].value, tight.outcomes[0].headers) == (body, [("dq-status", b"flagged")])
-    assert (full.outcomes[0].value, full.outcomes[0].headers) == (body, [])
+    tight, full = (route(model, [body], size_limit=len(body) + spare) for spare in (150, 105))
+    assert (tight.outcomes[0].value, headers_of(tight.outcomes[0])) == (body, [("dq-status", b"flagged")])
+    assert (full.outcomes[0].value, headers_of(full.outcomes[0])) == (body, [])
     assert [one.outcomes[0].quarantined for one in (tight, full)] == [False, True]
     assert tight.verdicts.counts()["flagged"] == 1
 
@@ -119,9 +119,9 @@ def test_whatever_a_record_raises_it_alone_is_set_aside(model, good_orders, monk
     bodies = [poisoned(o) if at in (0, 17, 18) else encode(in_cents(o)) for at, o in enumerate(good_orders[:40])]
     break_stage(monkeypatch, stage)
     outcomes = route(model, [*bodies, None]).outcomes
-    assert [at for at, rewrite in outcomes.items() if rewrite.quarantined] == [0, 17, 18]
+    assert [at for at, outcome in outcomes.items() if outcome.quarantined] == [0, 17, 18]
     assert [json.loads(outcomes[at].value) for at in range(19, 40)] == good_orders[19:40]
-    headers = dict(outcomes[17].headers)
+    headers = dict(headers_of(outcomes[17]))
     assert (outcomes[17].value, headers["dq-reason"]) == (bodies[17], b"failed")
     assert headers["dq-error"].startswith(b"ZeroDivisionError in broken")
     assert (caplog.text.count("ZeroDivisionError"), "poison" in caplog.text) == (1, False)
@@ -130,10 +130,10 @@ def test_whatever_a_record_raises_it_alone_is_set_aside(model, good_orders, monk
 
 @pytest.mark.parametrize("stage", ["scoring", "rewriting"])
 def test_a_failure_that_all_records_meet_stops_with_its_cause(model, good_orders, monkeypatch, stage):
-    core, arrivals = Router(model, "orders", Settings()), Arrivals([encode(in_cents(good_orders[0]))])
+    core, arrivals = Router(model, Settings()), Arrivals([encode(in_cents(good_orders[0]))])
     core.route(arrivals)
     break_stage(monkeypatch, stage, always=True)
-    for one in (core, Router(model, "orders", Settings())):
+    for one in (core, Router(model, Settings())):
         with pytest.raises(LastingError, match="no record can be handled: ZeroDivisionError"):
             one.route(arrivals)
 

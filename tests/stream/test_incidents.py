@@ -29,6 +29,10 @@ def window(rows, flagged, now, column="total", reason="unlikely"):
     )
 
 
+def observe(tracker, closed):
+    return tracker.feed([closed], closed.closed_at).events
+
+
 def bursts(usual, rng, windows, rows):
     """Flagged counts of a clean stream whose ratio changes every 1,000 records."""
     a, b = usual.ratio * usual.concentration, (1 - usual.ratio) * usual.concentration
@@ -41,7 +45,7 @@ class TestSimulatedStreams:
     def test_a_million_clean_windows_open_no_incident(self, usual, rows, seconds):
         tracker = Tracker("t", usual, {}, 5)
         counts = bursts(usual, np.random.default_rng(0), 1_000_000, rows).tolist()
-        assert not any(tracker.observe(window(rows, count, at * seconds)) for at, count in enumerate(counts))
+        assert not any(observe(tracker, window(rows, count, at * seconds)) for at, count in enumerate(counts))
 
     def test_five_percent_of_errors_open_one_within_2000_records(self, usual, rows, seconds):
         rng, in_time = np.random.default_rng(0), 0
@@ -51,7 +55,7 @@ class TestSimulatedStreams:
             during = bursts(usual, rng, 20_000 // rows, rows) + rng.binomial(rows, 0.05, 20_000 // rows)
             counts = [*before, *during, *bursts(usual, rng, 700, rows)]
             events = [
-                (at, e.status) for at, n in enumerate(counts) for e in tracker.observe(window(rows, n, at * seconds))
+                (at, e.status) for at, n in enumerate(counts) for e in observe(tracker, window(rows, n, at * seconds))
             ]
             assert [status for _, status in events] == ["firing", "resolved"]
             in_time += (events[0][0] + 1 - len(before)) * rows <= 2000
@@ -70,7 +74,7 @@ def test_a_second_fault_is_not_hidden_by_an_open_incident():
     tracker = Tracker("t", STEADY, {})
     first = window(1000, 500, 0, "product", "new_value")
     both = Window(1000, 0, first.patterns + window(1000, 200, 0, "total", "scale").patterns)
-    events = [event for one in [first] * 3 + [both] * 3 + [first] * 3 for event in tracker.observe(one)]
+    events = [event for one in [first] * 3 + [both] * 3 + [first] * 3 for event in observe(tracker, one)]
     assert [(e.status, *e.columns) for e in events] == [
         ("firing", "product"),
         ("firing", "total"),
@@ -80,18 +84,18 @@ def test_a_second_fault_is_not_hidden_by_an_open_incident():
 
 def test_a_fault_that_comes_and_goes_within_the_hold_is_one_incident():
     tracker = Tracker("t", STEADY, {}, hold_seconds=5)
-    events = [event for at in range(1000) for event in tracker.observe(window(1000, 300 * (at % 50 == 0), at / 50))]
+    events = [event for at in range(1000) for event in observe(tracker, window(1000, 300 * (at % 50 == 0), at / 50))]
     assert [event.status for event in events] == ["firing"]
-    assert tracker.resolve(21) == []
-    assert [event.incident for event in tracker.resolve(25)] == [events[0].incident]
+    assert tracker.feed([], 21).events == []
+    assert [event.incident for event in tracker.feed([], 25).events] == [events[0].incident]
 
 
 def test_time_in_which_nobody_was_reading_is_not_part_of_the_hold():
     tracker = Tracker("t", STEADY, {}, hold_seconds=5)
-    tracker.listen(112)
+    tracker.feed([], 112)
     # The first window was written before a crash, and the others by the instance that took over.
     windows = [(300, 100), (0, 112), (0, 113), (300, 114), (0, 115), (0, 116), (0, 119)]
-    statuses = [[event.status for event in tracker.observe(window(1000, *one))] for one in windows]
+    statuses = [[event.status for event in observe(tracker, window(1000, *one))] for one in windows]
     assert statuses == [["firing"], [], [], [], [], [], ["resolved"]]
 
 
@@ -99,7 +103,7 @@ def events_of(model, bodies):
     """Through the whole core, with the state stored and loaded after every window."""
     windows, tracker, events = Windower(model, 500), Tracker.of(model, "orders"), []
     for closed in windows.add(route(model, bodies).verdicts, lambda at: RecordAddress(0, at), 0):
-        events += tracker.observe(closed)
+        events += observe(tracker, closed)
         tracker.state = msgspec.json.decode(msgspec.json.encode(tracker.state), type=TrackerState)
     return events
 
@@ -174,7 +178,7 @@ def test_a_partition_that_lags_neither_ends_an_incident_nor_opens_it_again():
     tracker = Tracker("t", STEADY, {}, hold_seconds=5)
     # One partition keeps up. The other is taken over after a crash: first its records from before, then its share.
     windows = [(100, 300, 101), (90, 0, 110), (101, 0, 111), (100, 300, 112), (120, 300, 121)]
-    statuses = [[event.status for event in tracker.observe(produced(*one))] for one in windows]
+    statuses = [[event.status for event in observe(tracker, produced(*one))] for one in windows]
     assert statuses == [["firing"], [], ["resolved"], [], ["firing"]]
 
 
@@ -183,7 +187,7 @@ def test_a_segment_is_named_only_where_it_stands_out(model, good_orders):
         processor = Processor(model, "orders", Settings(segment="delivery"))
         bodies = [encode(in_cents(order) if wrong(at, order) else order) for at, order in enumerate(good_orders[:1000])]
         (closed,) = processor.step(Arrivals(bodies), 0).windows
-        return processor.new_tracker().observe(closed)[0].segment
+        return observe(processor.new_tracker(), closed)[0].segment
 
     assert segment_of(lambda at, order: order["delivery"] == "pickup").value == "pickup"
     assert segment_of(lambda at, order: at % 5 == 0) is None
@@ -197,7 +201,7 @@ def test_labels_are_capped_and_hold_no_name_that_training_did_not_see(model, goo
         encode(mistyped(in_cents(order)) | {"shop": shop, "secret": 1}) for order, shop in zip(good_orders, shops)
     ]
     step, tracker = processor.step(Arrivals(bodies), 0), processor.new_tracker()
-    processor.count(step, tracker.observe(step.windows[0]), 0)
+    processor.count(step, observe(tracker, step.windows[0]), 0)
     processor.metrics.follow(tracker)
     text = generate_latest(processor.metrics.registry).decode()
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]

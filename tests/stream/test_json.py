@@ -33,8 +33,8 @@ json_values = st.recursive(
 )
 
 
-def findings_of(rewrite):
-    return msgspec.json.decode(dict(rewrite.headers)["dq-findings"])  # refuses anything but strict JSON
+def findings_of(outcome):
+    return msgspec.json.decode(outcome.findings_json)  # refuses anything but strict JSON
 
 
 def test_a_repair_changes_the_bytes_of_its_field_alone(model, good_orders):
@@ -47,9 +47,9 @@ def test_a_repair_changes_the_bytes_of_its_field_alone(model, good_orders):
         pretty = json.dumps(dict(reversed(record.items())), indent="\t")
         return ("\ufeff {" + extras + pretty[1:] + "\r\n").encode()
 
-    (rewrite,) = route(model, [written(in_cents(order))]).outcomes.values()
-    assert rewrite.value == written(order)
-    assert findings_of(rewrite)[0]["observed"] == in_cents(order)["total"]
+    (outcome,) = route(model, [written(in_cents(order))]).outcomes.values()
+    assert outcome.value == written(order)
+    assert findings_of(outcome)[0]["observed"] == in_cents(order)["total"]
 
 
 @given(extras=st.dictionaries(st.text(max_size=5), json_values, max_size=4), indent=st.sampled_from([None, 0, 2]))
@@ -106,15 +106,15 @@ def test_other_spellings_of_the_same_values_are_no_findings(model, good_orders):
 
 def test_a_quoted_number_stays_quoted_and_a_far_date_stays_as_it_came(model, good_orders):
     order = good_orders[0] | {"shipped_at": "9999-12-31T23:59:59Z"}
-    (rewrite,) = route(model, [encode(order | {"total": str(in_cents(order)["total"])})]).outcomes.values()
-    assert json.loads(rewrite.value) == order | {"total": f"{order['total']:g}"}
-    assert findings_of(rewrite)[0]["reason"] == "out_of_range"
+    (outcome,) = route(model, [encode(order | {"total": str(in_cents(order)["total"])})]).outcomes.values()
+    assert json.loads(outcome.value) == order | {"total": f"{order['total']:g}"}
+    assert findings_of(outcome)[0]["reason"] == "out_of_range"
 
 
 def test_a_field_is_not_filled_where_its_parent_is_no_object(model, good_orders):
     body = encode(good_orders[0] | {"customer": "anonymous"})
-    rewrite = route(model, [body], RepairPolicy(RepairMode.ALL)).outcomes[0]
-    assert (rewrite.value, dict(rewrite.headers)["dq-status"]) == (body, b"flagged")
+    outcome = route(model, [body], RepairPolicy(RepairMode.ALL)).outcomes[0]
+    assert (outcome.value, outcome.status) == (body, "flagged")
 
 
 def test_a_repair_never_goes_into_an_object_that_a_later_one_of_its_name_hides(model, good_orders):
@@ -172,7 +172,7 @@ def test_codes_and_arrays_trained_from_csv_are_read_alike_from_json(tmp_path):
     assert [column.role for column in model.columns] == ["category", "category", "number", "text"]
     bodies = [encode(record(1) | change) for change in ({}, {"items": [None, [1.10]]}, {"zip": 1001}, {"zone": "B"})]
     outcomes = route(model, bodies).outcomes
-    assert {at: findings_of(rewrite)[0]["column"] for at, rewrite in outcomes.items()} == {2: "zip", 3: "zone"}
+    assert {at: findings_of(outcome)[0]["column"] for at, outcome in outcomes.items()} == {2: "zip", 3: "zone"}
     assert outcomes[3].value == bodies[0]
 
 

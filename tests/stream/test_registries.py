@@ -24,7 +24,7 @@ def test_each_format_is_read_and_repaired_with_each_registry(model, good_orders,
         true, wrong = write(good_orders[0]), write(in_cents(good_orders[0]))
         registry.asked.clear()
         routed = route(model, [true, wrong], codec=choose_codec(registry.url, {}, None, "orders"))
-    assert {at: rewrite.value for at, rewrite in routed.outcomes.items()} == {1: true}
+    assert {at: outcome.value for at, outcome in routed.outcomes.items()} == {1: true}
     assert registry.asked[0][2] == {"subject": "orders-value"}
     assert any("format" in query for *_, query in registry.asked) == (kind == "protobuf")
 
@@ -96,5 +96,5 @@ def test_a_field_that_was_renamed_with_an_alias_is_judged_and_repaired_under_its
     true = good_orders[0]
     padded = true | {"customer": true["customer"] | {"city": f" {true['customer']['city']}"}}
     routed = route(model, [*map(write, (true, in_cents(true), padded))], codec=AvroCodec(schema))
-    assert {at: rewrite.value for at, rewrite in routed.outcomes.items()} == {1: write(true), 2: write(true)}
+    assert {at: outcome.value for at, outcome in routed.outcomes.items()} == {1: write(true), 2: write(true)}
     assert (routed.verdicts.findings[1][0].column, routed.verdicts.batch.changes) == ("total", {})

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from dqwatch.models.data.columns import CellState
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import Certainty, RepairMode
 from dqwatch.models.detection import conformal
@@ -25,7 +25,7 @@ from dqwatch.models.features.nodes import Node
 from dqwatch.models.fit.loops import Minibatches, cdc_batches, fit_cdc, planned_steps
 from dqwatch.models.fit.optimisation import descend
 from dqwatch.models.methods.base import TrainingSet
-from dqwatch.models.methods.published.imputation import imputation, in_row_order, value_nodes
+from dqwatch.models.methods.published.imputation import imputation, in_row_order, symptom_finding, value_nodes
 from dqwatch.models.nn.cdc import CDC, CDC_INPUTS, CDC_WIDTH
 from dqwatch.models.nn.layers import NodeLinear
 from dqwatch.models.nn.tiling import run_tiled
@@ -162,7 +162,8 @@ class PublishedCDC:
         low, high = (quantiles[[0, 2]] + [-margin, margin]) * self._spreads[node] + self._centres[node]
         return interval(column, book, float(low), float(max(low, high)))
 
-    def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
+    def assess(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> Assessment:
+        """Flag each cell that lies outside its interval or set, and impute it with all such cells removed."""
         columns, states = self.encoder.columns, frame.states[self._columns]
         scores, groups, chances, quantiles = self._nonconformity(frame)
         required = np.array([columns[at].required for at in self._columns])[:, None]
@@ -172,16 +173,16 @@ class PublishedCDC:
         medians = imputed_quantiles[:, 1] * self._spreads + self._centres
         guesses = np.where(self.encoder.ordered[:, None], medians, imputed_chances[:, FIRST_VALUE_TOKEN:].argmax(1))
 
-        findings = []
+        assessment = Assessment()
+        why = "is not among the values that the rest of the row allows"
         for row, node in in_row_order(flagged):
-            at, why = self._columns[node], "is not among the values that the rest of the row allows"
-            finding = imputation(columns, arrays, frame, at, row, float(guesses[node, row]), why)
+            at = self._columns[node]
             reference = self._references[node].get(groups[node, row]) if states[node, row] == CellState.OK else None
             least = 1 / (self._scores.shape[1] + 1)
-            finding.p_value = least if reference is None else float(conformal.p_values(reference, scores[node, row]))
-            finding.expected, finding.expected_size = self._expected(
-                node, chances[node, :, row], quantiles[node, :, row]
-            )
-            finding.applied = finding.value is not None and policy[at].allows(Certainty.GUESS)
-            findings.append(finding)
-        return findings
+            p_value = least if reference is None else float(conformal.p_values(reference, scores[node, row]))
+            expected = self._expected(node, chances[node, :, row], quantiles[node, :, row])
+            repair = imputation(columns[at], frame, at, row, float(guesses[node, row]))
+            cell = arrays[at][row : row + 1]
+            finding = symptom_finding(columns[at], cell, states[node, row], why, repair, p_value, expected)
+            assessment.add(row, finding, repair if policy[at].allows(Certainty.GUESS) else None)
+        return assessment

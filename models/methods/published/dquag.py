@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from dqwatch.models.data.columns import CellState
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import Certainty, RepairMode
 from dqwatch.models.detection import conformal
@@ -19,7 +19,7 @@ from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.graph import feature_graph, named_pairs, node_pairs
 from dqwatch.models.fit.optimisation import descend
 from dqwatch.models.methods.base import TrainingSet
-from dqwatch.models.methods.published.imputation import imputation, in_row_order, value_nodes
+from dqwatch.models.methods.published.imputation import imputation, in_row_order, symptom_finding, value_nodes
 from dqwatch.models.nn.tiling import run_tiled
 from dqwatch.models.nn.weights import NamedArrays, load_weights, weights_of
 from dqwatch.models.recipe import GraphLayers, Recipe
@@ -159,17 +159,21 @@ class PublishedDQuaG:
         validation, repair = run_tiled(self.network, self.device, _BATCH, cells)
         return (validation - cells).astype(float) ** 2, repair * self._spans + self._lows
 
-    def findings(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> list[Finding]:
-        errors, repairs = self._rebuild(frame)
+    def assess(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> Assessment:
+        """Flag the rows that are rebuilt badly, and repair their outlying cells with the repair decoder."""
+        errors, guesses = self._rebuild(frame)
         totals, outlying = errors.sum(0), outlying_cells(errors, self.settings.cell_deviations)
         # In a narrow table no cell can pass the cell rule, so a flagged row also names its worst cell.
         named = (outlying | (errors == errors.max(0))) & (totals > np.quantile(self.reference, 1 - FLAGGED_SHARE))
-        p_values, findings = conformal.p_values(self.reference, totals), []
+        p_values = conformal.p_values(self.reference, totals)
+        assessment = Assessment()
+        why = "is rebuilt badly, in a row that does not fit the training data"
         for row, node in in_row_order(named):
-            at, why = self.settings.columns[node], "is rebuilt badly, in a row that does not fit the training data"
-            finding = imputation(self.framer.columns, arrays, frame, at, row, float(repairs[node, row]), why)
-            finding.p_value = float(p_values[row])
-            guessed = bool(outlying[node, row]) and finding.value is not None
-            finding.applied = guessed and policy[at].allows(Certainty.GUESS)
-            findings.append(finding)
-        return findings
+            at = self.settings.columns[node]
+            column = self.framer.columns[at]
+            repair = imputation(column, frame, at, row, float(guesses[node, row]))
+            cell = arrays[at][row : row + 1]
+            finding = symptom_finding(column, cell, frame.states[at, row], why, repair, float(p_values[row]))
+            allowed = outlying[node, row] and policy[at].allows(Certainty.GUESS)
+            assessment.add(row, finding, repair if allowed else None)
+        return assessment

@@ -9,9 +9,11 @@ from dqwatch.models.data.cells import as_texts, text_of
 from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Finding, Reason
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import value_of
+from dqwatch.models.data.repairs import Repair, value_of
+from dqwatch.models.detection.prediction_sets import Expected
 from dqwatch.models.features.nodes import Node, NodeKind
 
+_LONGEST_QUOTE = 60
 _REASONS = {CellState.OK: Reason.UNLIKELY, CellState.NULL: Reason.MISSING, CellState.INVALID: Reason.WRONG_TYPE}
 
 
@@ -20,17 +22,32 @@ def value_nodes(nodes: Sequence[Node]) -> tuple[Node, ...]:
     return tuple(node for node in nodes if node.kind is NodeKind.VALUE)
 
 
-def imputation(
-    columns: Sequence[Column], arrays: list[pa.Array], frame: Frame, at: int, row: int, guess: float, why: str
+def imputation(column: Column, frame: Frame, at: int, row: int, guess: float) -> Repair | None:
+    """The repair that writes a network's `guess` as a value of the column; None if the cell holds that already."""
+    if column.numeric:
+        guess = round(guess, column.decimals) + 0.0
+    elif column.values:
+        guess = min(max(round(guess), 0), len(column.values) - 1)
+    else:
+        return None
+    value = value_of(column, guess)
+    return None if value is None or guess == frame.values[at, row] else Repair(column.name, text_of(value), value)
+
+
+def symptom_finding(
+    column: Column,
+    cell: pa.Array,
+    state: int,
+    why: str,
+    repair: Repair | None,
+    p_value: float,
+    expected: Expected = (None, None),
 ) -> Finding:
-    """A finding that suggests `guess`, not yet applied. Neither method finds causes, so they only ever guess."""
-    column, observed = columns[at], as_texts(arrays[at][row : row + 1])[0].as_py()
-    guess = round(guess, column.decimals) + 0.0 if column.numeric else min(max(round(guess), 0), len(column.values) - 1)
-    value = value_of(column, guess) if column.numeric or column.values else None
-    value = None if guess == frame.values[at, row] else value
-    reason = _REASONS.get(frame.states[at, row], Reason.NEW_VALUE)
-    explanation = f"{column.name} {'(null)' if observed is None else observed[:60]} {why}"
-    return Finding(row, column.name, reason, explanation, observed, text_of(value), 1.0, False, value=value)
+    """A finding on an array of one cell. Neither method finds causes, so its reason is how the cell reads."""
+    observed = as_texts(cell)[0].as_py()
+    explanation = f"{column.name} {'(null)' if observed is None else observed[:_LONGEST_QUOTE]} {why}"
+    reason = _REASONS.get(state, Reason.NEW_VALUE)
+    return Finding(column.name, reason, explanation, observed, repair.text if repair else None, p_value, *expected)
 
 
 def in_row_order(flagged: np.ndarray) -> list[list[int]]:

@@ -10,9 +10,8 @@ from msgspec.structs import replace
 
 from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Column, Role
-from dqwatch.models.data.findings import Finding
-from dqwatch.monitor.formats.batch import withdraw
-from dqwatch.monitor.formats.codec import Codec, Editable
+from dqwatch.models.data.repairs import Repair, withdraw
+from dqwatch.monitor.formats.codec import Codec, Editable, Edited
 from dqwatch.monitor.formats.envelopes.connect_types import DOCUMENT
 from dqwatch.monitor.formats.envelopes.unwrapping import Envelope
 from dqwatch.monitor.formats.json.editing import JsonRecord, JsonText
@@ -72,49 +71,54 @@ class _EnvelopedRecord:
             return encoding.read(raw) if encoding and raw is not None else raw
         return raw
 
-    def _translated(self, finding: Finding) -> Finding:
+    def _translated(self, repair: Repair) -> Repair:
         """As the editor of its place needs it. Raises ValueError where the place cannot hold it."""
-        place, partner = self._place(finding.column), finding.swap_with and self._place(finding.swap_with)
+        place, partner = self._place(repair.column), repair.swap_with and self._place(repair.swap_with)
         encodings = self._envelope.encodings
         encoding = None if place[0] else encodings.get(place[1])
         if not self._open(place[0]):
             raise ValueError("there is no such document")
         if not encoding and not (partner and (partner[0] != place[0] or partner[1] in encodings)):
-            return replace(finding, column=place[1], swap_with=partner[1] if partner else None)
-        value = self._value(finding.swap_with) if finding.swap_with else finding.value
+            return replace(repair, column=place[1], swap_with=partner[1] if partner else None)
+        value = self._value(repair.swap_with) if repair.swap_with else repair.value
         if encoding and value is not None:
             value = encoding.write(value, self._raw(place))
         elif not isinstance(value, str | float | bool | None):
             value = float(text_of(value) or "")
         if encoding and encoding is not DOCUMENT:
             value = JsonText(json.dumps(value, separators=(",", ":"), default=float))
-        return replace(finding, column=place[1], value=value, swap_with=None)
+        return replace(repair, column=place[1], value=value, swap_with=None)
 
-    def repaired(self, findings: Sequence[Finding], columns: Mapping[str, Column]) -> bytes:
+    def repaired(self, repairs: Sequence[Repair], columns: Mapping[str, Column]) -> Edited:
         """Tries again without each repair that is refused, as the other half of its swap may be in another place."""
+        written = [*repairs]
         while True:
             self._opened.clear()
-            body, refused = self._written([finding for finding in findings if finding.applied], columns)
+            body, refused = self._attempt(written, columns)
             if not refused:
-                return body
-            for finding in refused:
-                withdraw(findings, finding)
+                return Edited(body, written)
+            written = withdraw(written, refused)
 
-    def _written(self, repairs: list[Finding], columns: Mapping[str, Column]) -> tuple[bytes, list[Finding]]:
-        edits: dict[str, list[Finding]] = {document: [] for document in (*self._documents, "")}
-        about = {self._place(one.column)[1]: columns[one.column] for one in repairs}
-        origins: list[tuple[Finding, Finding]] = []
+    def _attempt(self, repairs: list[Repair], columns: Mapping[str, Column]) -> tuple[bytes, list[Repair]]:
+        """The message with all the repairs made, or else some of them that it refuses."""
+        # For each document and then the message, its edits by path, each with the repairs that it makes.
+        edits: dict[str, dict[str, tuple[Repair, list[Repair]]]] = {name: {} for name in (*self._documents, "")}
+        about = {self._place(repair.column)[1]: columns[repair.column] for repair in repairs}
         for repair in repairs:
             try:
-                origins.append((repair, self._translated(repair)))
+                edit = self._translated(repair)
             except (ValueError, OverflowError):
                 return self._body, [repair]
-            edits[self._place(repair.column)[0]].append(origins[-1][1])
-        for document in self._documents:
-            if edits[document] and (inner := self._open(document)):
-                text = inner.repaired(edits[document], about).decode()
-                edits[""].append(replace(edits[document][0], column=document, value=text, swap_with=None, applied=True))
+            edits[self._place(repair.column)[0]][edit.column] = edit, [repair]
+        body = self._body
+        for document, own in edits.items():
+            if not (own and (record := self._open(document))):
+                continue
+            body, written = record.repaired([edit for edit, _ in own.values()], about)
+            if refused := [repair for edit, origins in own.values() if edit not in written for repair in origins]:
+                return self._body, refused
+            if document:
+                inside = [repair for _, origins in own.values() for repair in origins]
+                edits[""][document] = Repair(document, None, body.decode()), inside
                 about[document] = Column(document, Role.TEXT)
-        message = self._open("")
-        assert message
-        return message.repaired(edits[""], about), [repair for repair, edit in origins if not edit.applied]
+        return body, []

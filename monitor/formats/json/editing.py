@@ -9,9 +9,8 @@ import msgspec
 
 from dqwatch.models.data.cells import NUMBER_PATTERN
 from dqwatch.models.data.columns import Column
-from dqwatch.models.data.findings import Finding
-from dqwatch.monitor.formats.batch import withdraw
-from dqwatch.monitor.formats.codec import Root
+from dqwatch.models.data.repairs import Repair, withdraw
+from dqwatch.monitor.formats.codec import Edited, Root
 from dqwatch.monitor.formats.paths import Paths
 
 _MEMBER = re.compile(r'\s*,?\s*"([^"\\]*(?:\\.[^"\\]*)*)"\s*:\s*')
@@ -93,36 +92,37 @@ class JsonRecord:
             return token
         return msgspec.Raw(token or "null")
 
-    def repaired(self, findings: Sequence[Finding], columns: Mapping[str, Column]) -> bytes:
-        """Makes the repairs marked `applied`, and withdraws those that have no place in this record."""
-        for finding in findings:
-            parent, dot, _ = finding.column.rpartition(".")
-            if finding.applied and not self._span(finding.column) and parent + dot not in self._ends:
-                withdraw(findings, finding)
-        edits = [self._edit(finding, columns[finding.column]) for finding in findings if finding.applied]
-        pieces, done = [], 0
-        for start, end, new in sorted(edits):
+    def repaired(self, repairs: Sequence[Repair], columns: Mapping[str, Column]) -> Edited:
+        """Make the repairs whose field is in this record, or could be added to one of its objects."""
+        written = withdraw(repairs, [repair for repair in repairs if not self._has_place(repair.column)])
+        pieces = []
+        done = 0
+        for start, end, new in sorted(self._edit(repair, columns[repair.column]) for repair in written):
             pieces += [self.text[done:start], new]
             done = end
-        return "".join([*pieces, self.text[done:]]).encode()
+        return Edited("".join([*pieces, self.text[done:]]).encode(), written)
 
-    def _edit(self, finding: Finding, column: Column) -> tuple[int, int, str]:
-        new = self._token_for(finding, column)
-        if span := self._span(finding.column):
+    def _has_place(self, path: str) -> bool:
+        parent, dot, _ = path.rpartition(".")
+        return bool(self._span(path)) or parent + dot in self._ends
+
+    def _edit(self, repair: Repair, column: Column) -> tuple[int, int, str]:
+        new = self._token_for(repair, column)
+        if span := self._span(repair.column):
             return *span, new
-        parent, dot, key = finding.column.rpartition(".")
+        parent, dot, key = repair.column.rpartition(".")
         end = self._ends[parent + dot]
         return end, end, f",{json.dumps(key, ensure_ascii=False)}:{new}"
 
-    def _token_for(self, finding: Finding, column: Column) -> str:
-        if finding.swap_with:
-            return self.token(finding.swap_with) or "null"
-        old, value = self.token(finding.column) or "", finding.value
+    def _token_for(self, repair: Repair, column: Column) -> str:
+        if repair.swap_with:
+            return self.token(repair.swap_with) or "null"
+        old, value = self.token(repair.column) or "", repair.value
         if isinstance(value, JsonText):
             return value
         if isinstance(value, float):
             if column.quoted or (old.startswith('"') and _NUMBER.match(old[1:-1])):
-                return f'"{finding.suggested}"'
+                return f'"{repair.text}"'
             return str(int(value)) if column.decimals == 0 else repr(value)
         if isinstance(value, str) and _NUMBER.match(old) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", value, re.ASCII):
             return value  # a code that this producer writes as a number

@@ -4,15 +4,15 @@ import gzip
 import io
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
 
 from dqwatch.models.data.columns import Column
+from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.core.verdicts import Verdicts
 from dqwatch.monitor.formats.batch import Batch, check_names
 
 CHUNK_ROWS = 16_384
@@ -34,7 +34,8 @@ class Chunk:
     original: Any  # what the format needs to write these records again
 
 
-Rewriter = Callable[[Chunk, Verdicts], None]
+# Writes a chunk with its repairs made, and gives those that the format could hold. Both are by position.
+Rewriter = Callable[[Chunk, Mapping[int, list[Repair]]], dict[int, list[Repair]]]
 
 
 class DataFile(ABC):
@@ -49,7 +50,7 @@ class DataFile(ABC):
 
     @abstractmethod
     def rewriter(self, path: Path, compressed: bool) -> AbstractContextManager[Rewriter]:
-        """Writes each chunk with its repairs made, and withdraws those that the format cannot hold."""
+        """A function that writes this file's chunks to `path`, in the same format and with repairs made."""
 
     def check_names(self, names: Sequence[str]) -> None:
         self.extra_columns = check_names(str(self.path), names, self.columns)

@@ -3,7 +3,7 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -13,10 +13,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from dqwatch.models.data.cells import NUMBER_PATTERN
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.repairs import Repair, withdraw
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.core.verdicts import Verdicts
-from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, Batch, UnreadableReason, withdraw
+from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, Batch, UnreadableReason
 from dqwatch.monitor.offline.files import csv_dialect
 from dqwatch.monitor.offline.files.base import (
     CHUNK_BYTES,
@@ -122,27 +121,27 @@ class CsvFile(DataFile):
 
     @contextmanager
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
-        def write(chunk: Chunk, verdicts: Verdicts) -> None:
+        def write(chunk: Chunk, repairs: Mapping[int, list[Repair]]) -> dict[int, list[Repair]]:
             part: _Part = chunk.original
-            for position, findings in verdicts.findings.items():
-                for finding in findings:
-                    if finding.applied and not self._can_write(finding):
-                        withdraw(findings, finding)
-                if repairs := [finding for finding in findings if finding.applied]:
+            written = {}
+            for position, own in repairs.items():
+                written[position] = withdraw(own, [repair for repair in own if not self._can_write(repair)])
+                if written[position]:
                     begin, end = part.spans[position]
-                    text = self._repaired("".join(part.lines[begin:end]), part.rows[position], repairs)
+                    text = self._repaired("".join(part.lines[begin:end]), part.rows[position], written[position])
                     part.lines[begin:end] = [text] + [""] * (end - begin - 1)
             file.write("".join(part.lines))
+            return written
 
         with open_text(path, "w", compressed, self.options.encoding) as file:
             yield write
 
-    def _can_write(self, finding: Finding) -> bool:
-        text = finding.suggested or ""
+    def _can_write(self, repair: Repair) -> bool:
+        text = repair.text or ""
         encoding = self.options.encoding
-        return finding.column in self._places and codecs.decode(text.encode(encoding, "ignore"), encoding) == text
+        return repair.column in self._places and codecs.decode(text.encode(encoding, "ignore"), encoding) == text
 
-    def _repaired(self, text: str, row: list[str], repairs: list[Finding]) -> str:
+    def _repaired(self, text: str, row: list[str], repairs: list[Repair]) -> str:
         """The other cells keep their quotes, and the row its line ending."""
         written, padding, at = [], [], 0
         for cell in row:
@@ -152,13 +151,13 @@ class CsvFile(DataFile):
             written.append(text[at : at + length])
             at += length + 1
         new = list(written)
-        for finding in repairs:
-            place = self._places[finding.column]
-            if finding.swap_with:
-                new[place] = written[self._places[finding.swap_with]]
+        for repair in repairs:
+            place = self._places[repair.column]
+            if repair.swap_with:
+                new[place] = written[self._places[repair.swap_with]]
                 continue
-            cell = finding.suggested or ""
-            if isinstance(finding.value, float):
+            cell = repair.text or ""
+            if isinstance(repair.value, float):
                 cell = cell.replace(".", self._decimal or ".")
             quoted = (cell and written[place].startswith('"')) or any(c in cell for c in '"\r\n' + self._separator)
             new[place] = '"' + cell.replace('"', '""') + '"' if quoted else cell

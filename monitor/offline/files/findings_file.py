@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from dqwatch.models.atomic import replacing
 from dqwatch.models.data.cells import NUMBER_PATTERN
-from dqwatch.models.data.findings import Finding
+from dqwatch.models.data.findings import ReportedFinding
 from dqwatch.monitor.formats.tables import FINDINGS, findings_rows, findings_table
 from dqwatch.monitor.offline.files.base import is_compressed, open_bytes, open_text
 from dqwatch.monitor.offline.files.csv_file import CsvFile
@@ -26,7 +26,7 @@ def _inert(cell: object) -> object:
 
 
 @contextmanager
-def findings_writer(path: Path, model: str) -> Iterator[Callable[[Sequence[Finding]], object]]:
+def findings_writer(path: Path, model: str) -> Iterator[Callable[[Sequence[ReportedFinding]], object]]:
     kind = format_of(path)
     with replacing(path) as scratch:
         if kind is ParquetFile:

@@ -1,12 +1,12 @@
 """JSON Lines files. Blank lines are no records, and are kept when writing."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.core.verdicts import Status, Verdicts
 from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, UNREADABLE_TEXTS, Batch
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.paths import Paths, flatten
@@ -62,14 +62,17 @@ class JsonLinesFile(DataFile):
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
         reader = RecordReader(self.columns or ())
 
-        def write(chunk: Chunk, verdicts: Verdicts) -> None:
+        def write(chunk: Chunk, repairs: Mapping[int, list[Repair]]) -> dict[int, list[Repair]]:
             lines = chunk.original
-            places, judged = [at for at, line in enumerate(lines) if _is_record(line)], chunk.batch.places()
-            for position, findings in verdicts.findings.items():
-                if verdicts.status(position) is Status.REPAIRED:
-                    at = places[judged[position]]
-                    lines[at] = reader.open(lines[at], chunk.batch, position).repaired(findings, self.by_name)
+            record_lines = [at for at, line in enumerate(lines) if _is_record(line)]
+            places = chunk.batch.places()
+            written = {}
+            for position, own in repairs.items():
+                at = record_lines[places[position]]
+                record = reader.open(lines[at], chunk.batch, position)
+                lines[at], written[position] = record.repaired(own, self.by_name)
             file.writelines(lines)
+            return written
 
         with open_bytes(path, "w", compressed) as file:
             yield write

@@ -1,6 +1,6 @@
 """Parquet files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.core.verdicts import Verdicts
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.formats.tables import edited, edits_of, flattened
 from dqwatch.monitor.offline.files.base import CHUNK_CELLS, Chunk, DataFile, Rewriter
@@ -38,8 +38,10 @@ class ParquetFile(DataFile):
 
     @contextmanager
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
-        def write(chunk: Chunk, verdicts: Verdicts) -> None:
-            writer.write_table(edited(chunk.original, edits_of(chunk.original, chunk.batch, verdicts.findings)))
+        def write(chunk: Chunk, repairs: Mapping[int, list[Repair]]) -> dict[int, list[Repair]]:
+            edits, written = edits_of(chunk.original, chunk.batch, repairs)
+            writer.write_table(edited(chunk.original, edits))
+            return written
 
         with pq.ParquetWriter(path, self._file.schema_arrow) as writer:
             yield write

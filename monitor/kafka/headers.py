@@ -1,0 +1,37 @@
+"""The `dq-` headers that tell a consumer what became of a record, and the room that they take."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from dqwatch.monitor.core.outcomes import Annotation, Outcome
+from dqwatch.monitor.core.windows import RecordAddress
+
+Headers = list[tuple[str, bytes]]
+_FRAMING_BYTES = 100  # of a Kafka record batch with one record, and some to spare
+_LENGTH_BYTES = 10  # a header's name and value each have a length before them, of five bytes at most
+
+
+def headers_for(outcome: Outcome, topic: str, address: RecordAddress) -> Headers:
+    """The headers to add to the message's own. `topic` and `address` say where it came from."""
+    if outcome.annotation is Annotation.NONE:
+        return []
+    headers = [("dq-status", outcome.status.encode())]
+    if outcome.annotation is Annotation.STATUS_ONLY:
+        return headers
+    if outcome.findings_json:
+        headers.append(("dq-findings", outcome.findings_json))
+    if outcome.unreadable:
+        headers.append(("dq-reason", outcome.unreadable.encode()))
+    if outcome.failure:
+        headers.append(("dq-error", outcome.failure.encode()))
+    headers.append(("dq-model", outcome.model.encode()))
+    if outcome.quarantined:
+        headers.append(("dq-source", msgspec.json.encode({"topic": topic, **msgspec.structs.asdict(address)})))
+    return headers
+
+
+def message_size(key: bytes | None, value: bytes, headers: Sequence[tuple[str, bytes | None]]) -> int:
+    """The most bytes that a message counts for against its topic's size limit, before compression."""
+    named = sum([len(name.encode()) + len(content or b"") + _LENGTH_BYTES for name, content in headers])
+    return _FRAMING_BYTES + len(key or b"") + len(value) + named
