@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from dqwatch.models.causes.catalogue import CAUSES, KNOWN_CAUSES
+from dqwatch.models.causes.planting import CleanCell, CleanRecords, Texts
 from dqwatch.models.data.cells import as_texts
 from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.model import TrainedModel
-from dqwatch.models.spoilers import KNOWN_KINDS, MEASURED, OTHER_KINDS, SPOILERS, SWAP, Cell
 
-Texts = dict[str, list[str | None]]  # by column
+KNOWN_KINDS = tuple(cause.name for cause in KNOWN_CAUSES)
+OTHER_KINDS = tuple(cause.name for cause in CAUSES if cause not in KNOWN_CAUSES)
 
 
 @dataclass
@@ -75,39 +77,37 @@ def misrepairs(trials: Sequence[Trial]) -> list[str]:
 
 
 def evaluate(model: TrainedModel, table: pa.Table, per_trial: int, rng: np.random.Generator) -> Iterator[Trial]:
-    """`table` holds clean records that the model was not trained on."""
-    framer, columns = model.framer, model.columns
-    arrays = framer.arrays(table)
-    frame = framer.frame(arrays)
-    for at, column in enumerate(columns):
+    """A trial for each cause in each column. `table` holds clean records that the model was not trained on."""
+    arrays = model.framer.arrays(table)
+    frame = model.framer.frame(arrays)
+    for at, column in enumerate(model.columns):
         usable = np.flatnonzero((frame.states[at] == CellState.OK) | (frame.states[at] == CellState.NEW))
         if column.role is Role.IGNORE or not len(usable):
             continue
         rows = rng.permutation(usable)[:per_trial]
-        clean = {c.name: as_texts(array.take(rows)).to_pylist() for c, array in zip(columns, arrays)}
-        others, spread = as_texts(arrays[at].take(rng.choice(usable, len(rows)))), frame.values[at, usable].std()
+        clean = {name: as_texts(array.take(rows)).to_pylist() for name, array in zip(model.names, arrays)}
+        others = as_texts(arrays[at].take(rng.choice(usable, len(rows)))).to_pylist()
+        deviation = frame.values[at, usable].std()
         cells = [
-            Cell(column, text, value, spread, another, rng)
-            for text, value, another in zip(clean[column.name], frame.values[at, rows].tolist(), others.to_pylist())
+            CleanCell(column, text, value, deviation, another, rng)
+            for text, value, another in zip(clean[column.name], frame.values[at, rows].tolist(), others)
         ]
-        for kind, (roles, spoil) in SPOILERS.items():
-            if column.role in roles:
-                yield _trial(model, clean, clean | {column.name: [*map(spoil, cells)]}, at, kind)
-        peers = [c.name for c in columns if c.role is column.role and c is not column and c.role in MEASURED]
-        if peers:
-            dirty = {name: list(texts) for name, texts in clean.items()}
-            for row, peer in enumerate(rng.choice(peers, len(rows))):
-                dirty[column.name][row], dirty[peer][row] = clean[peer][row], clean[column.name][row]
-            yield _trial(model, clean, dirty, at, SWAP)
+        records = CleanRecords(model.columns, clean, column, cells, rng)
+        truth = _meanings(model, clean)
+        for cause in CAUSES:
+            if column.role in cause.roles and (dirty := cause.spoil(records)):
+                yield _trial(model, clean, truth, dirty, at, cause.name)
 
 
-def _trial(model: TrainedModel, clean: Texts, dirty: Texts, at: int, kind: str) -> Trial:
-    name, truth, spoilt = model.columns[at].name, _meanings(model, clean), _meanings(model, dirty)
+def _trial(model: TrainedModel, clean: Texts, truth: np.ndarray, dirty: Texts, at: int, kind: str) -> Trial:
+    name = model.names[at]
     planted = np.array(clean[name], object) != np.array(dirty[name], object)
-    planted &= (truth[at] != spoilt[at]) | (model.columns[at].shape is not None)
-    caught, outcomes = np.zeros(len(planted), bool), []
+    planted &= (truth[at] != _meanings(model, dirty)[at]) | (model.columns[at].shape is not None)
+    caught = np.zeros(len(planted), bool)
+    outcomes = []
     for mode in (RepairMode.SAFE, RepairMode.LIKELY):
-        repaired, changed = {column: list(texts) for column, texts in dirty.items()}, np.zeros(truth.shape, bool)
+        repaired = {column: list(texts) for column, texts in dirty.items()}
+        changed = np.zeros(truth.shape, bool)
         for finding in model.check(_as_table(dirty), RepairPolicy(mode)).reported():
             caught[finding.row] |= finding.column == name
             if finding.applied:

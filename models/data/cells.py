@@ -23,7 +23,8 @@ _DATE_FORMS = (
     re.compile(r"(?P<day>\d\d?)[ -](?P<month>[A-Za-z]{3,9})[ -](?P<year>\d{4})\b"),
     re.compile(r"(?P<month>[A-Za-z]{3,9}) (?P<day>\d\d?), (?P<year>\d{4})\b"),
 )
-_EXACT_SECONDS = 2**53 / 1e6
+LARGEST_EXACT = 2**53  # below this, a float keeps every digit of a whole number
+_EXACT_SECONDS = LARGEST_EXACT / 1e6
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -122,7 +123,7 @@ def as_numbers(cells: pa.Array) -> np.ndarray:
 
 def is_whole(numbers: np.ndarray) -> np.ndarray:
     """And small enough for a float to keep every digit."""
-    return np.asarray((numbers % 1 == 0) & (np.abs(numbers) < 2**53))
+    return np.asarray((numbers % 1 == 0) & (np.abs(numbers) < LARGEST_EXACT))
 
 
 def has_leading_zero(texts: pa.Array) -> pa.Array:

@@ -5,6 +5,7 @@ import numpy as np
 from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN
 from dqwatch.models.features.encoding import Encoder, snapped
 
+TINY = 1e-300  # keeps logs and quotients finite
 # The log chance of more digits than the column has, in a clean cell and in a wrong one.
 _OFF_GRID, _WRONG_OFF_GRID = -12.0, -5.0
 
@@ -53,7 +54,7 @@ class Likelihood:
         book = self.encoder.codebooks[node]
         logs = self.chances[node][:, self.places[rows]].astype(float)
         logs = logs if hints is None else (logs + hints[: book.size]) / 2
-        weights = np.exp(logs - logs.max(0)) * (book.token_counts[:, None] > 0) + 1e-300
+        weights = np.exp(logs - logs.max(0)) * (book.token_counts[:, None] > 0) + TINY
         weights[:FIRST_VALUE_TOKEN] = 0
         return weights / weights.sum(0)
 
@@ -72,7 +73,7 @@ class Likelihood:
         """The mean and spread of the log of a number's size, zero aside."""
         book, step = self.encoder.codebooks[node], self.encoder.steps[node]
         sizes = np.maximum(np.abs(book.typical), step)[:, None]
-        weights = self._over_values(node, rows) * (book.typical != 0)[:, None] + 1e-300
+        weights = self._over_values(node, rows) * (book.typical != 0)[:, None] + TINY
         weights /= weights.sum(0)
         mean = (weights * np.log(sizes)).sum(0)
         # A count of 1 is anything up to 2, for all that its digits say.

@@ -1,4 +1,4 @@
-"""What went wrong in a flagged cell, and what it should hold."""
+"""The flagged rows of a batch, with all that diagnosis needs to know of them."""
 
 import math
 from dataclasses import dataclass, field
@@ -8,45 +8,12 @@ import pyarrow as pa
 
 from dqwatch.models.data import cells
 from dqwatch.models.data.columns import CellState
-from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame, Framer
-from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.detection.likelihood import Likelihood
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.profiling.relations import FunctionalDependency, Product, Sum, statuses
 
-SURE = 0.97
 UNSEEN_STATES = (CellState.NEW, CellState.NEAR, CellState.ODD)
-
-
-@dataclass(slots=True)
-class Diagnosis:
-    reason: Reason
-    value: float | None = None  # as in a frame, with NaN for null; None where there is nothing to suggest
-    certainty: Certainty = Certainty.GUESS
-    partner: int | None = None  # the column whose cell this one changed places with
-    text: str | None = None  # the value, where that is a category not known from training
-    recognised: bool = False  # the value undoes a known cause, so that a witness makes it safe
-    verbatim: bool = False  # it may well be meant as it stands, so no value is guessed for it
-    clears: bool = False  # with its row's repairs of this certainty or more made, nothing is left to find
-
-    @classmethod
-    def of_cause(
-        cls, reason: Reason, value: float, sure: bool = True, partner: int | None = None, text: str | None = None
-    ) -> "Diagnosis":
-        """The value from before a cause that is `sure`, or else only the best explanation."""
-        return cls(reason, value, Certainty.LIKELY if sure else Certainty.GUESS, partner, text, recognised=bool(sure))
-
-    @property
-    def state(self) -> int:
-        """How the cell reads once it is repaired."""
-        return (
-            CellState.NEW
-            if self.text
-            else CellState.NULL
-            if self.value is None or math.isnan(self.value)
-            else CellState.OK
-        )
 
 
 @dataclass
@@ -122,15 +89,3 @@ class Suspects:
             disputed |= np.abs(solution - found) > 0
             found = np.where(np.isnan(found), solution, found)
         return np.where(disputed, np.nan, found)
-
-
-Diagnoses = dict[tuple[int, int], Diagnosis]  # by column and row
-
-
-def with_repairs(frame: Frame, rows: np.ndarray, repairs: Diagnoses) -> Frame:
-    """A copy of these rows, which are sorted, with the repairs made."""
-    columns, changed = np.array([*repairs], int).reshape(-1, 2).T
-    repaired, at = frame.take(rows), np.searchsorted(rows, changed)
-    repaired.values[columns, at] = [diagnosis.value for diagnosis in repairs.values()]
-    repaired.states[columns, at] = [diagnosis.state for diagnosis in repairs.values()]
-    return repaired

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from dqwatch.models.causes.base import Diagnoses, Subject
 from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame, Framer
@@ -15,7 +16,7 @@ from dqwatch.models.detection import conformal
 from dqwatch.models.detection.cascade import BY_RULE, LEAST_THRESHOLD, Cascade, Chances, Scores
 from dqwatch.models.detection.likelihood import Likelihood
 from dqwatch.models.detection.prediction_sets import Expected, PredictionSets, describe_sizes
-from dqwatch.models.detection.suspects import Diagnoses, Suspects
+from dqwatch.models.detection.suspects import Suspects
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.graph import named_pairs
 from dqwatch.models.features.nodes import Node
@@ -162,7 +163,7 @@ def _described(
         finding = Finding(
             column.name,
             diagnosis.reason,
-            explain(suspects, at, row, diagnosis, repair.text),
+            explain(Subject(suspects, at, row, diagnosis, repair.text)),
             suspects.text(at, row),
             repair.text,
             p_value,

@@ -64,7 +64,11 @@ def _role_by_content(name: str, array: pa.Array) -> Role:
             return Role.TIME
         whole = bool(np.all(numbers % 1 == 0))
         never_repeats = unique and distinct == len(texts) and np.ptp(numbers) < len(texts) ** 2 / 10
-        return Role.IDENTIFIER if whole and (keyed or never_repeats or np.median(numbers) > 2**53) else Role.NUMBER
+        return (
+            Role.IDENTIFIER
+            if whole and (keyed or never_repeats or np.median(numbers) > cells.LARGEST_EXACT)
+            else Role.NUMBER
+        )
     if np.isfinite(cells.iso_times(texts[:2000])).mean() >= MOST:
         return Role.TIME
     if share_of(pc.starts_with(texts, "[")) >= MOST:

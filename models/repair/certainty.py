@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from dqwatch.models.causes.base import Diagnoses
 from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.detection.cascade import Cascade
-from dqwatch.models.detection.suspects import UNSEEN_STATES, Diagnoses, Suspects, with_repairs
+from dqwatch.models.detection.suspects import UNSEEN_STATES, Suspects
+from dqwatch.models.repair.diagnosis import with_repairs
 from dqwatch.models.repair.witnesses import Witness, witnessed
 
 _STILL_WRONG = 0.0  # log odds

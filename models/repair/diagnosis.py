@@ -1,52 +1,71 @@
 """Give every flagged cell a reason, and a value to suggest where there is one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from dqwatch.models.causes.base import Diagnoses, Diagnosis
+from dqwatch.models.causes.catalogue import BY_PRECEDENCE, KNOWN_CAUSES
+from dqwatch.models.causes.evidence import StrangeText
+from dqwatch.models.causes.symptoms import symptom
 from dqwatch.models.data.cells import means_null
 from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
+from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.detection.cascade import BY_RULE, Cascade
-from dqwatch.models.detection.suspects import UNSEEN_STATES, Diagnoses, Diagnosis, Suspects
-from dqwatch.models.repair.number_causes import diagnose_numbers, diagnose_times
-from dqwatch.models.repair.text_causes import diagnose_texts, strangeness
+from dqwatch.models.detection.suspects import Suspects
+from dqwatch.models.repair.weighing import diagnose_numbers
 
-_STATE_REASONS = {CellState.NULL: Reason.MISSING, CellState.INVALID: Reason.WRONG_TYPE, CellState.ODD: Reason.ODD_SHAPE}
 _LEAST_CORRELATION = 0.2
 
 
 def diagnose(suspects: Suspects, cascade: Cascade) -> Diagnoses:
-    """Also flags the other half of each swap."""
+    """A diagnosis of each flagged cell: its cause, or else its symptom. It also flags the other half of each swap."""
     hopeful = replace(suspects, flagged=suspects.flagged & ~suspects.hopeless)
-    found = diagnose_numbers(hopeful) | diagnose_times(hopeful) | diagnose_texts(hopeful)
+    found = diagnose_numbers(hopeful)
+    for cause in KNOWN_CAUSES:
+        found |= cause.recognise_times(hopeful)
+    found |= _diagnose_texts(hopeful)
     explained = np.zeros_like(suspects.flagged)
     explained[*np.array([*found], int).reshape(-1, 2).T] = True
     for column, row in np.argwhere(suspects.flagged & ~explained).tolist():
-        found[column, row] = Diagnosis(_symptom(suspects, column, row))
+        found[column, row] = Diagnosis(symptom(suspects, column, row))
     suspects.flagged |= explained
     _spare_joint_extremes(suspects, found, explained)
     _suggest_values(suspects, cascade, found)
     return found
 
 
-def _symptom(suspects: Suspects, column: int, row: int) -> Reason:
-    encoder, value = suspects.encoder, suspects.frame.values[column, row]
-    about = encoder.columns[column]
-    if about.role is Role.CATEGORY and suspects.frame.states[column, row] in UNSEEN_STATES:
-        return strangeness(suspects, column, row)
-    if reason := _STATE_REASONS.get(suspects.frame.states[column, row]):
-        return reason
-    if about.low is not None and about.high is not None and not about.low <= value <= about.high:
-        return Reason.OUT_OF_RANGE
-    if suspects.breach(column, row):
-        return Reason.BROKEN_RELATION
-    if about.role is Role.NUMBER:
-        knots = encoder.codebooks[encoder.node_of[column]].knots
-        if not knots[0] <= value <= knots[-1]:
-            return Reason.OUT_OF_RANGE
-    return Reason.UNLIKELY
+def _diagnose_texts(suspects: Suspects) -> Diagnoses:
+    found: Diagnoses = {}
+    for cell in _strange_texts(suspects, found):
+        if (cell.at, cell.row) in found:
+            continue
+        for cause in BY_PRECEDENCE:
+            if recognised := cause.recognise_text(cell):
+                found |= recognised
+                break
+        else:
+            found[cell.at, cell.row] = Diagnosis(symptom(suspects, cell.at, cell.row))
+    return found
+
+
+def _strange_texts(suspects: Suspects, taken: Diagnoses) -> Iterator[StrangeText]:
+    """Identifiers and free text have no values to restore, and so are left out."""
+    for at, column in enumerate(suspects.encoder.columns):
+        if column.role in (Role.IDENTIFIER, Role.TEXT):
+            continue
+        states = suspects.frame.states[at]
+        rows = np.flatnonzero(suspects.flagged[at] & (states != CellState.OK) & (states != CellState.NULL)).tolist()
+        if not rows:
+            continue
+        texts = [suspects.spelling(at, row) for row in rows]
+        matches = suspects.framer.spellers[at].matches(texts) if column.role is Role.CATEGORY else [[] for _ in rows]
+        solved = suspects.solved(at).tolist()
+        for row, text, own in zip(rows, texts, matches):
+            yield StrangeText(suspects, at, row, column, text, own, solved[row], taken)
 
 
 def _spare_joint_extremes(suspects: Suspects, found: Diagnoses, explained: np.ndarray) -> None:
@@ -100,3 +119,12 @@ def _suggest_values(suspects: Suspects, cascade: Cascade, found: Diagnoses) -> N
 def _merely_new(suspects: Suspects, column: int, row: int) -> bool:
     """In an open column a new value is flagged only for breaking a lookup, which then says what it should be."""
     return suspects.frame.states[column, row] == CellState.NEW and not suspects.encoder.columns[column].open
+
+
+def with_repairs(frame: Frame, rows: np.ndarray, repairs: Diagnoses) -> Frame:
+    """A copy of these rows, which are sorted, with the repairs made."""
+    columns, changed = np.array([*repairs], int).reshape(-1, 2).T
+    repaired, at = frame.take(rows), np.searchsorted(rows, changed)
+    repaired.values[columns, at] = [diagnosis.value for diagnosis in repairs.values()]
+    repaired.states[columns, at] = [diagnosis.state for diagnosis in repairs.values()]
+    return repaired

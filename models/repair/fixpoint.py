@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from dqwatch.models.causes.base import Diagnosis
 from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.repairs import Certainty, Repair, RepairMode, value_of
-from dqwatch.models.detection.suspects import Diagnosis, with_repairs
+from dqwatch.models.repair.diagnosis import with_repairs
 
 _MOST_ROUNDS = 5  # bounds the work for a row whose repairs keep leading to others
 
