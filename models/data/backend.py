@@ -6,24 +6,32 @@ import numpy as np
 import torch
 
 Array = Any  # a NumPy array or a tensor
-_LONGEST_TABLE = 100_000
+# Set by hand: a table finds a key faster than a search does, but takes memory for each point of its grid.
+_LONGEST_TABLE = 100_000  # entries
+_GRID_SCALES = (1.0, 10.0, 100.0, 1000.0)  # points a unit, for keys with up to three decimals
 
 
 def library_of(array: Array) -> Any:
+    """The module whose functions work on this array: `numpy` or `torch`."""
     return np if isinstance(array, np.ndarray | np.generic) else torch
 
 
 def as_type(array: Array, name: str) -> Array:
+    """The array cast to a dtype that both libraries know by this name, such as "int64"."""
     return array.astype(name) if isinstance(array, np.ndarray) else array.to(getattr(torch, name))
 
 
 def to_device(array: Array, device: torch.device) -> torch.Tensor:
-    """From pinned memory, so that the copy overlaps the work before it."""
+    """The array as a tensor on that device.
+
+    A copy to a GPU goes from pinned memory, so that it overlaps the work before it.
+    """
     tensor = torch.as_tensor(array)
     return (tensor.pin_memory() if device.type == "cuda" and tensor.is_cpu else tensor).to(device, non_blocking=True)
 
 
 def to_host(array: Array) -> np.ndarray:
+    """The array in NumPy. For a tensor on a GPU, this waits for the device."""
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 
 
@@ -36,6 +44,7 @@ class DeviceArrays:
         self._arrays = arrays
 
     def beside(self, array: Array) -> Any:
+        """These arrays in the library, and on the device, of `array`, so that they can be combined with it."""
         if isinstance(array, np.ndarray):
             return self
         if array.device not in self._copies:
@@ -50,19 +59,24 @@ class KeyIndex:
     """Finds values among sorted, distinct keys: by a table where they lie on a short decimal grid, else by search."""
 
     def __init__(self, keys: np.ndarray) -> None:
-        self.size, self._low, self._high = len(keys), float(keys[0]), float(keys[-1])
-        self._scale, table = 0.0, np.empty(0, np.int32)
-        for scale in (1.0, 10.0, 100.0, 1000.0):
+        self.size = len(keys)
+        self._low = float(keys[0])
+        self._high = float(keys[-1])
+        self._scale = 0.0  # stays 0 where no grid fits
+        table = np.empty(0, np.int32)
+        for scale in _GRID_SCALES:
             places = ((keys - self._low) * scale).round()
             if places[-1] < _LONGEST_TABLE and np.all(np.diff(places) > 0):
-                self._scale, table = scale, np.zeros(int(places[-1]) + 1, np.int32)
+                self._scale = scale
+                table = np.zeros(int(places[-1]) + 1, np.int32)
                 table[places.astype(int)] = np.arange(len(keys))
                 break
         self._constants = DeviceArrays(keys=keys, table=table)
 
     def find(self, values: Array) -> Array:
-        """Each one's place, or `size` where it is no key."""
-        xp, own = library_of(values), self._constants.beside(values)
+        """Each value's index among the keys, or `size` where it is no key."""
+        xp = library_of(values)
+        own = self._constants.beside(values)
         inside = xp.where((values >= self._low) & (values <= self._high), values, self._low)
         if self._scale:
             at = as_type(own.table[as_type(((inside - self._low) * self._scale).round(), "int64")], "int64")

@@ -6,6 +6,8 @@ import numpy as np
 
 from dqwatch.models.data.backend import Array, DeviceArrays, as_type, library_of
 
+# The least and greatest legal value. Weeks and weekdays may count from 0 or from 1. The years are set by hand, to take
+# in any that a record is likely to mean.
 CALENDAR_RANGES = {
     "year": (1900.0, 2200.0),
     "quarter": (1.0, 4.0),
@@ -15,8 +17,15 @@ CALENDAR_RANGES = {
     "day": (1.0, 31.0),
     "hour": (0.0, 23.0),
 }
-_WIDEST_ZONE = 14 * 3600
-_CYCLE_DAYS = 146_097  # the calendar repeats after 400 years
+_DAY = 86400  # seconds
+_WIDEST_ZONE = 14 * 3600  # seconds: no time zone is further from UTC
+# The Gregorian calendar repeats after this long.
+_CYCLE_YEARS = 400
+_CYCLE_DAYS = 146_097
+_FARTHEST_SECONDS = 1e13  # from 1970; set by hand, beyond any real date and yet exact in the arithmetic on days
+# Set by hand: enough rows to tell at little cost, and room for a few wrong ones among them.
+_COMPARED_ROWS = 3000  # of a longer column, up to twice as many
+_LEAST_AGREEMENT = 0.995
 
 
 @cache
@@ -30,10 +39,10 @@ def _cycle() -> DeviceArrays:
 def date_part(seconds: Array, part: str) -> Array:
     """The year, month or day of each time, in UTC."""
     xp = library_of(seconds)
-    days = xp.floor(xp.nan_to_num(seconds).clip(-1e13, 1e13) / 86400)
+    days = xp.floor(xp.nan_to_num(seconds).clip(-_FARTHEST_SECONDS, _FARTHEST_SECONDS) / _DAY)
     cycles = xp.floor(days / _CYCLE_DAYS)
     found = getattr(_cycle().beside(seconds), part)[as_type(days - cycles * _CYCLE_DAYS, "int64")]
-    return xp.where(xp.isnan(seconds), np.nan, found + 400 * cycles if part == "year" else found)
+    return xp.where(xp.isnan(seconds), np.nan, found + _CYCLE_YEARS * cycles if part == "year" else found)
 
 
 def is_part_of(numbers: Array, seconds: Array, part: str) -> Array:
@@ -45,9 +54,10 @@ def is_part_of(numbers: Array, seconds: Array, part: str) -> Array:
 def followed_part(numbers: np.ndarray, seconds: np.ndarray) -> str | None:
     """The part of these times that the numbers repeat, if any."""
     both = np.flatnonzero(np.isfinite(numbers) & np.isfinite(seconds))
-    both = both[:: max(1, len(both) // 3000)]
+    both = both[:: max(1, len(both) // _COMPARED_ROWS)]
     if not len(both):
         return None
     # A constant 1 in January's data is no evidence of a month; a constant 2024 in 2024's is of a year.
     parts = ("year", "month", "day") if np.ptp(numbers[both]) else ("year",)
-    return next((part for part in parts if is_part_of(numbers[both], seconds[both], part).mean() >= 0.995), None)
+    followed = (part for part in parts if is_part_of(numbers[both], seconds[both], part).mean() >= _LEAST_AGREEMENT)
+    return next(followed, None)

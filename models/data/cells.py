@@ -24,8 +24,13 @@ _DATE_FORMS = (
     re.compile(r"(?P<month>[A-Za-z]{3,9}) (?P<day>\d\d?), (?P<year>\d{4})\b"),
 )
 LARGEST_EXACT = 2**53  # below this, a float keeps every digit of a whole number
-_EXACT_SECONDS = LARGEST_EXACT / 1e6
-_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_LARGEST_WRITTEN_WHOLE = 1e18  # the greatest power of ten in an int64; a float from here on keeps its exponent
+_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # in a second
+_EXACT_SECONDS = LARGEST_EXACT / _TICKS["us"]
+# The sizes above which an epoch number is in milli-, micro- and nanoseconds. Set by hand, so that each unit is read
+# rightly from 1973 to the year 5138.
+_EPOCH_UNIT_LIMITS = (1e11, 1e14, 1e17)
+_CACHED_NULL_SETS = 4096  # set by hand: more than the columns of a few of the widest models
 
 
 def text_of(value: Any) -> str | None:
@@ -35,7 +40,7 @@ def text_of(value: Any) -> str | None:
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="replace").decode()  # lone surrogates
     if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e18 else repr(float(value))
+        return str(int(value)) if value.is_integer() and abs(value) < _LARGEST_WRITTEN_WHOLE else repr(float(value))
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, bytes):
@@ -49,28 +54,32 @@ def text_of(value: Any) -> str | None:
 
 
 def means_null(text: str | None) -> bool:
-    """Whether it can only mean that there is no value, where a number or a time belongs."""
+    """Whether the text can only mean that there is no value, where a number or a time belongs."""
     return (text or "").strip().lower() in _PLAIN_NULL_WORDS
 
 
 def share_of(mask: pa.Array) -> float:
+    """The share of a boolean array's non-null entries that are true; 0 if it has none."""
     return pc.mean(mask).as_py() or 0.0
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether it is any of Arrow's three string types."""
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
 
 
 def is_number(kind: pa.DataType) -> bool:
+    """Whether it is an integer, float or decimal type. Booleans and durations are not."""
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
 def is_time(kind: pa.DataType) -> bool:
+    """Whether it is a timestamp or date type. A time of day is not."""
     return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
 
 
 def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """One chunk, with no dictionary."""
+    """The cells as one chunk, with no dictionary or string view, and with durations as counts of their unit."""
     array = cells
     if isinstance(cells, pa.ChunkedArray):
         array = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
@@ -82,6 +91,7 @@ def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def as_texts(cells: pa.Array) -> pa.Array:
+    """The cells as Arrow strings, with nulls kept. A whole float has no point, and a list or struct is JSON."""
     kind = cells.type
     if pa.types.is_string(kind):
         return cells
@@ -93,7 +103,10 @@ def as_texts(cells: pa.Array) -> pa.Array:
 
 
 def nulls(cells: pa.Array, blanks: tuple[str, ...] = ()) -> np.ndarray:
-    """Cells that hold nothing. A CSV file cannot tell null from empty text, so no format does."""
+    """A mask of the cells that hold nothing: null, empty text, or one of the column's words for null, `blanks`.
+
+    A CSV file cannot tell null from empty text, so no format does.
+    """
     if is_text(cells.type):
         return pc.is_in(cells, options=_nothings(blanks, cells.type)).to_numpy(zero_copy_only=False)
     if not (cells.null_count or blanks):
@@ -101,13 +114,13 @@ def nulls(cells: pa.Array, blanks: tuple[str, ...] = ()) -> np.ndarray:
     return cells.is_null(nan_is_null=any(word.lower() == "nan" for word in blanks)).to_numpy(zero_copy_only=False)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED_NULL_SETS)
 def _nothings(blanks: tuple[str, ...], kind: pa.DataType) -> pc.SetLookupOptions:
     return pc.SetLookupOptions(pa.array([None, "", *blanks], kind))
 
 
 def as_numbers(cells: pa.Array) -> np.ndarray:
-    """Finite numbers, with NaN for everything else."""
+    """The cells as finite float64 numbers, parsed where they are text, with NaN for everything else."""
     if not (pa.types.is_integer(cells.type) or pa.types.is_float64(cells.type)):
         # Going through text also gives a float32 or a decimal the value that its digits mean.
         texts = cells.cast(pa.string()) if is_number(cells.type) else as_texts(cells)
@@ -122,11 +135,12 @@ def as_numbers(cells: pa.Array) -> np.ndarray:
 
 
 def is_whole(numbers: np.ndarray) -> np.ndarray:
-    """And small enough for a float to keep every digit."""
+    """A mask of the numbers that are whole, and small enough for a float to keep every digit."""
     return np.asarray((numbers % 1 == 0) & (np.abs(numbers) < LARGEST_EXACT))
 
 
 def has_leading_zero(texts: pa.Array) -> pa.Array:
+    """An Arrow mask of texts such as "012": digits alone, which would lose a zero if read as a number."""
     return pc.match_substring_regex(texts, r"^0\d+$")
 
 
@@ -143,7 +157,7 @@ def as_codes(cells: pa.Array) -> pa.Array:
 
 
 def _with_iso_date(text: str) -> str:
-    """Dates that can be read in one way only. 01/02/2024 is not among them."""
+    """The text with its date in ISO form, if that can be read in one way only, as 01/02/2024 cannot."""
     for form in _DATE_FORMS:
         if date := form.match(text):
             month = date["month"]
@@ -164,17 +178,18 @@ def _iso_seconds(text: str | None) -> float:
 
 
 def _iso_times_at_once(texts: pa.Array) -> np.ndarray | None:
-    """Where all are plain ISO 8601, and all or none have a zone."""
+    """Seconds since 1970 by one Arrow cast. None unless all are plain ISO 8601, and all or none have a zone."""
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         try:
             texts[:1].cast(kind)  # failing is slow, so fail early
-            return texts.cast(kind).view(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
+            return texts.cast(kind).view(pa.int64()).to_numpy(zero_copy_only=False) / _TICKS["us"]
         except pa.ArrowInvalid:
             continue
     return None
 
 
 def iso_times(texts: pa.Array) -> np.ndarray:
+    """Seconds since 1970 for ISO 8601 and unambiguous dates such as `1 Mar 2024`; else NaN, also for epoch numbers."""
     seconds = _iso_times_at_once(texts)
     if seconds is None:
         return np.fromiter(map(_iso_seconds, texts.to_pylist()), float, len(texts))
@@ -185,7 +200,7 @@ def iso_times(texts: pa.Array) -> np.ndarray:
 
 def _epoch_seconds(ticks: np.ndarray) -> np.ndarray:
     """Seconds, milli-, micro- or nanoseconds, told apart by size."""
-    return ticks / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(ticks))
+    return ticks / 1000.0 ** np.searchsorted(_EPOCH_UNIT_LIMITS, np.abs(ticks))
 
 
 def as_times(cells: pa.Array) -> np.ndarray:

@@ -7,6 +7,8 @@ import msgspec
 
 
 class Role(StrEnum):
+    """What kind of thing a column holds, which decides how its cells are read and what they are checked for."""
+
     NUMBER = "number"
     CATEGORY = "category"
     TIME = "time"
@@ -26,7 +28,7 @@ class CellState:
     NEAR = 4  # an unseen category that is evidently a slip for a known one
     ODD = 5  # text of a shape that the column never had, or a misplaced category
     MASKED = 6  # hidden from the predictors, and not judged
-    COUNT = 7
+    COUNT = 7  # no state, but the number of them
 
 
 class Slip(StrEnum):
@@ -39,32 +41,40 @@ class Slip(StrEnum):
 
 
 def words_of(name: str) -> list[str]:
+    """The small-lettered words of a path's last part: `order.CustomerID` gives `["customer", "id"]`.
+
+    Digits and other characters only divide words. A name with no ASCII letter gives one empty word.
+    """
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name.rpartition(".")[2])] or [""]
 
 
 class Shape(msgspec.Struct, frozen=True):
     """The lengths and character classes that a column's texts may have."""
 
-    shortest: int
+    shortest: int  # in characters
     longest: int
+    # Bit masks of the classes in `shapes`: those that a text may have, and those that it must.
     allowed: int
     needed: int
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One field's role and profile, as training found them and the model file keeps them."""
+
     name: str
     role: Role
-    required: bool = False
+    required: bool = False  # training had next to no nulls
     blanks: tuple[str, ...] = ()  # words that training used for null
     # Numbers, counters and times
     decimals: int = 0
     unrounded: bool = False  # values have all the digits of a float, and `decimals` is only how closely to look
+    # The legal range of a time, in seconds, or of a part of a date; None for other columns.
     low: float | None = None
     high: float | None = None
     quoted: bool = False  # the source had types, and held these numbers as text
     # Categories, the commonest first
     values: tuple[str, ...] = ()
-    counts: tuple[int, ...] = ()
+    counts: tuple[int, ...] = ()  # training rows with each value
     open: bool = False  # training shows that new values keep coming
     templates: tuple[str, ...] = ()  # where new values keep coming, but differ from the old in their digits alone
     look_alikes: tuple[Slip, ...] = ()  # ways in which training's own new values resembled known ones
@@ -79,14 +89,17 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def step(self) -> float:
+        """The gap between neighbouring values of a number: 0.01 where it has two decimals."""
         return 10.0**-self.decimals
 
     @property
     def numeric(self) -> bool:
+        """Whether a frame holds its cells as their own numbers, and not as codes or seconds."""
         return self.role in (Role.NUMBER, Role.COUNTER)
 
     @property
     def holds_numbers(self) -> bool:
+        """Whether its values are numbers in a record: also true of a category of whole numbers, such as ids."""
         return self.numeric or self.numbered
 
     @property

@@ -11,6 +11,8 @@ from dqwatch.models.data.repairs import Repair
 
 
 class Reason(StrEnum):
+    """Why a cell is flagged. Users see these values in findings, metrics and alerts; docs/model.md explains each."""
+
     MISSING = "missing"
     WRONG_TYPE = "wrong_type"
     NEW_VALUE = "new_value"
@@ -32,9 +34,9 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     column: str
     reason: Reason
     explanation: str
-    observed: str | None
-    suggested: str | None
-    p_value: float
+    observed: str | None  # the cell as text
+    suggested: str | None  # the value that it probably should have, whether or not a repair writes it
+    p_value: float  # conformal: the chance that a clean record scores at least as high
     expected: str | None = None  # CDC's prediction interval or set for this cell
     expected_size: float | None = None  # relative to the column's range or number of categories
 

@@ -14,21 +14,33 @@ from dqwatch.models.data.shapes import misshapen
 from dqwatch.models.data.spelling import Speller, template_of
 
 UNSEEN = -1.0  # the code of a category that training did not show
-_LARGEST = 1e60  # keeps powers and products of cells finite
+_LARGEST = 1e60  # set by hand: beyond any real value, and keeps powers and products of cells finite
+_BATCH_ROWS = 8192  # set by hand: spreads the cost of each call, and bounds the memory that encoding takes
+# Two categories hold different things if they share at most this much of their commonest values. Set by hand: more
+# overlap would find more misplaced values, and take more new ones for misplaced.
+_COMMON_VALUES = 1000
+_MOST_OVERLAP = 0.1
 
 
 @dataclass
 class Frame:
+    """Some records as numbers, in the model's column order. Its length is the number of rows.
+
+    Identifiers and free text have the value 0 unless null: only their states say anything. An ignored column is all 0.
+    """
+
     values: Array  # [column, row]: a number, UTC seconds or a category's code; NaN if null or invalid
-    states: Array  # [column, row] of State
+    states: Array  # [column, row] of CellState
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
 
     def take(self, rows: np.ndarray) -> "Frame":
+        """A copy of the rows at these indices, in that order."""
         return Frame(self.values.take(rows, 1), self.states.take(rows, 1))
 
-    def batches(self, rows: int = 8192) -> Iterator["Frame"]:
+    def batches(self, rows: int = _BATCH_ROWS) -> Iterator["Frame"]:
+        """Consecutive runs of at most that many rows, as views of this frame."""
         for start in range(0, len(self), rows):
             yield Frame(self.values[:, start : start + rows], self.states[:, start : start + rows])
 
@@ -46,13 +58,13 @@ class Framer:
         self.spellers = {at: Speller(column.values, column.look_alikes) for at, column in categories.items()}
         self.codes = {at: {text: code for code, text in enumerate(c.values)} for at, c in categories.items()}
         self._vocabularies = {at: pa.array(column.values, pa.string()) for at, column in categories.items()}
-        common = {at: set(column.values[:1000]) for at, column in categories.items()}
+        common = {at: set(column.values[:_COMMON_VALUES]) for at, column in categories.items()}
         # For each category, the columns that hold other things: a new origin may well be an old destination.
         self._strangers = {
             at: {
                 other: theirs
                 for other, theirs in common.items()
-                if other != at and len(own & theirs) <= 0.1 * min(len(own), len(theirs))
+                if other != at and len(own & theirs) <= _MOST_OVERLAP * min(len(own), len(theirs))
             }
             for at, own in common.items()
         }
@@ -63,13 +75,17 @@ class Framer:
         return [cells.plain(table[c.name]) if c.name in names else pa.nulls(table.num_rows) for c in self.columns]
 
     def frame(self, arrays: Sequence[pa.Array], trained_on: bool = False) -> Frame:
-        """With `trained_on`, each row is read as if it alone had been left out of the training data."""
+        """Read the cells that `arrays` gave, each by its column's role.
+
+        With `trained_on`, each row is read as if it alone had been left out of the training data.
+        """
         shape = (len(self.columns), len(arrays[0]))
         frame = Frame(np.zeros(shape), np.zeros(shape, np.uint8))
         for at, (column, array) in enumerate(zip(self.columns, arrays)):
             if column.role is Role.IGNORE:
                 continue
-            values, states = frame.values[at], frame.states[at]
+            values = frame.values[at]
+            states = frame.states[at]
             missing = cells.nulls(array, column.blanks)
             if column.role is Role.CATEGORY:
                 self._read_category(at, array, missing, values, states, trained_on)
@@ -78,7 +94,8 @@ class Framer:
             else:
                 values[:] = cells.as_times(array) if column.role is Role.TIME else cells.as_numbers(array)
                 states[np.isnan(values)] = CellState.INVALID
-            states[missing], values[missing] = CellState.NULL, np.nan
+            states[missing] = CellState.NULL
+            values[missing] = np.nan
         self._mark_misplaced(arrays, frame.states)
         frame.values.clip(-_LARGEST, _LARGEST, out=frame.values)
         return frame
@@ -90,6 +107,7 @@ class Framer:
         texts = cells.as_codes(array) if column.numbered else cells.as_texts(array)
         texts = pc.utf8_lower(texts) if column.boolean else texts
         codes[:] = pc.index_in(texts, self._vocabularies[at]).to_numpy(zero_copy_only=False)
+        # Without its own row, a value that training held twice would be a one-off, and so unknown.
         known = sum(count > 2 for count in column.counts) if trained_on else len(column.values)
         unseen = np.flatnonzero(~(codes < known) & ~missing)
         if not len(unseen):

@@ -22,15 +22,17 @@ _QUANTITY_WORDS = {
 
 
 def names_a_key(name: str) -> bool:
+    """Whether it ends in a word such as `id`, `email` or `token`, whose values tend to be unique to a record."""
     return words_of(name)[-1] in _KEY_WORDS
 
 
 def names_a_time(name: str) -> bool:
+    """Whether any of its words is one such as `ts`, `date` or `at`, so that its numbers may be epoch times."""
     return not _TIME_WORDS.isdisjoint(words_of(name))
 
 
 def names_an_id(name: str) -> bool:
-    """Such as `CustomerID`, `id_store`, `userid`, `order_no`, or just `customer`."""
+    """Whether it names an entity's id: `CustomerID`, `id_store`, `userid`, `order_no`, or just `customer`."""
     words = words_of(name)
     if len(words) == 1 and words[0].removesuffix("id") in _ENTITIES:
         return True

@@ -20,12 +20,15 @@ class Certainty(IntEnum):
 
 
 class RepairMode(StrEnum):
+    """Which suggested values get written: the choices of `--repair`."""
+
     SAFE = "safe"
     LIKELY = "likely"
     ALL = "all"
     NONE = "none"
 
     def allows(self, certainty: Certainty) -> bool:
+        """Whether this mode writes a repair that is so certain. `none` writes none."""
         return certainty >= _LEAST_CERTAINTY.get(self, math.inf)
 
 
@@ -37,10 +40,13 @@ _LEAST_CERTAINTY = {
 
 
 class RepairPolicy(msgspec.Struct, frozen=True):
+    """The repair mode of each column: the one under its name in `columns`, else `default`."""
+
     default: RepairMode = RepairMode.SAFE
     columns: Mapping[str, RepairMode] = {}
 
     def for_columns(self, columns: Sequence[Column]) -> list[RepairMode]:
+        """A mode for each of these columns, in order. Raises InputError if the policy names any other column."""
         if unknown := self.columns.keys() - {column.name for column in columns}:
             raise InputError(f"a repair policy is given for {min(unknown)!r}, which is no column of the model")
         return [self.columns.get(column.name, self.default) for column in columns]
@@ -73,6 +79,7 @@ def value_of(column: Column, held: float | None) -> Value:
     if column.numeric:
         return float(held)
     text = column.values[int(held)]
+    # A float keeps any 15 digits exactly.
     if column.numbered and re.fullmatch(r"-?[0-9]{1,15}", text):
         return float(text)
     return text == "true" if column.boolean else text

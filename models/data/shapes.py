@@ -1,5 +1,6 @@
 """The shape of text: its length and the classes of character in it."""
 
+import math
 import string
 
 import numpy as np
@@ -9,7 +10,10 @@ import pyarrow.compute as pc
 from dqwatch.models.data.columns import Column, Shape
 from dqwatch.models.data.spelling import template_of
 
-LOWER, UPPER, DIGIT, SPACE, JOINER, SYMBOL, FOREIGN, CONTROL = (1 << bit for bit in range(8))
+# One bit for each class of character. Model files hold these numbers.
+_CLASSES = tuple(1 << bit for bit in range(8))
+LOWER, UPPER, DIGIT, SPACE, JOINER, SYMBOL, FOREIGN, CONTROL = _CLASSES
+_ALL_CLASSES = 0xFF
 _CLASS_OF_BYTE = np.full(256, CONTROL, np.uint8)
 _CLASS_OF_BYTE[128:] = FOREIGN
 for _bit, _characters in {
@@ -32,11 +36,15 @@ _CLASS_NAMES = {
     FOREIGN: "characters outside ASCII",
     CONTROL: "control characters",
 }
-_UNLIMITED = 2**31
+_UNLIMITED = 2**31  # longer than an Arrow string can be
+# Set by hand: looser shapes flag fewer right texts, and let more wrong ones pass.
 _STRAY = 0.0005  # training may hold this share of wrong texts without their shapes becoming normal
+_LENGTH_SLACK = 2  # where lengths vary, a text may be this many times shorter or longer than training's
+_SERIAL_GROWTH = 4  # the digits that a serial number may gain
 
 
 def _measure(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each text's length in characters, and the bit mask of the classes in it."""
     texts = texts.fill_null("")
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
@@ -48,28 +56,33 @@ def _measure(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def learn_shape(texts: pa.Array, free: bool) -> Shape:
-    """`free` text may hold any printable character and have any length."""
+    """The shape that nearly all these texts have, with room to spare in length.
+
+    `free` text may hold any printable character and have any length.
+    """
     if not len(texts):
-        return Shape(0, _UNLIMITED, 0xFF, 0)
+        return Shape(0, _UNLIMITED, _ALL_CLASSES, 0)
     lengths, classes = _measure(texts)
-    shares = {1 << bit: np.mean(classes & (1 << bit) > 0) for bit in range(8)}
+    shares = {bit: np.mean(classes & bit > 0) for bit in _CLASSES}
     allowed = sum(bit for bit, share in shares.items() if share > _STRAY)
     if free:
-        return Shape(0, _UNLIMITED, allowed | (0xFF ^ CONTROL), 0)
+        return Shape(0, _UNLIMITED, allowed | (_ALL_CLASSES ^ CONTROL), 0)
     shortest, longest = (int(n) for n in np.quantile(lengths, [_STRAY, 1 - _STRAY], method="nearest"))
     serial = pc.all(pc.match_substring_regex(texts, r"\d$")).as_py()
     if shortest < longest:
-        shortest, longest = (shortest + 1) // 2, longest * 2
-    if serial:  # serial numbers gain digits
-        longest += 4
+        shortest = math.ceil(shortest / _LENGTH_SLACK)
+        longest *= _LENGTH_SLACK
+    if serial:
+        longest += _SERIAL_GROWTH
     # Random codes lack letters or digits now and then, but never their separators.
     needed = sum(bit for bit in (JOINER, SYMBOL) if shares[bit] == 1)
     return Shape(shortest, longest, allowed, needed)
 
 
 def misshapen(texts: pa.Array, shape: Shape) -> np.ndarray:
+    """A mask of the texts whose length or characters the shape does not allow. A null counts as empty text."""
     lengths, classes = _measure(texts)
-    strange = (classes & (0xFF ^ shape.allowed) > 0) | (classes & shape.needed != shape.needed)
+    strange = (classes & (_ALL_CLASSES ^ shape.allowed) > 0) | (classes & shape.needed != shape.needed)
     return strange | (lengths < shape.shortest) | (lengths > shape.longest)
 
 

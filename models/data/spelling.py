@@ -16,14 +16,33 @@ _ADJACENT_KEYS = {
     pair for row in ("qwertyuiop", "asdfghjkl", "zxcvbnm") for a, b in pairwise(row) for pair in (a + b, b + a)
 }
 _DIGITS = re.compile(r"\d+")
-_COMPARED_VALUES = 1000
-_LONGEST_COMPARED = 400
+
+# Set by hand, to bound the time and memory that a batch of unseen texts can take.
+_COMPARED_VALUES = 1000  # the commonest of a column
+_LONGEST_COMPARED = 400  # characters
 _TEXTS_AT_ONCE = 2048
-_SHORTEST_WORD = 4
+_MOST_EDITS = 16
+_MOST_MATCHES = 8  # by edit distance, for one text
+
+# Set by hand: the shorter a word, the likelier it is that its neighbour is a real value too. Lower lengths would
+# find more typos, and take more new values for typos.
+_CHARACTERS_PER_EDIT = 3  # a match may be about one edit away for each so many
+_SHORTEST_WORD = 4  # in which an edit that is no keystroke counts as a slip
+_SHORTEST_MISTYPED_WORD = 5  # in which a wrong keystroke is evident
+_SHORTEST_OVERTYPED_WORD = 8  # in which one stray character is evident
+_SHORTEST_OVERTYPED_WORD_IN_PHRASE = 4
+_SHORTEST_PHRASE = 12
+
+# Known values may differ from another in case or spacing alone: this share of them, or this many if that is more.
+# Set by hand, to tell a few untidy values from a column in which case has a meaning.
+_STRAY_CASE_SHARE = 0.02
+_STRAY_CASES = 4
 
 
 class SpellingMatch(NamedTuple):
-    code: int
+    """A known value that a text may have been meant as, and how the two differ."""
+
+    code: int  # its index among the known values
     slip: Slip
     evident: bool  # the text alone suggests what was meant, as few real values would look like this
 
@@ -66,11 +85,12 @@ def _overtyped(text: str, known: str) -> bool:
     if len(places) > 1 or not strays.isdisjoint("?\ufffd"):
         return True
     variant = {*strays, known[places[0]]} <= set("aeiouy")  # Colombia and Columbia
-    return not variant and _word_length(known, places[0]) >= (4 if len(text) >= 12 else 8)
+    shortest = _SHORTEST_OVERTYPED_WORD_IN_PHRASE if len(text) >= _SHORTEST_PHRASE else _SHORTEST_OVERTYPED_WORD
+    return not variant and _word_length(known, places[0]) >= shortest
 
 
 def is_slip_of(text: str, known: str, slip: Slip) -> bool:
-    """Whether it is the same text in other capitals, or has one slip in a word.
+    """Whether `text` is `known` in other capitals, or has one slip in a word.
 
     One code is as close to the next as that, so a token with digits or mixed capitals has no slips.
     """
@@ -84,13 +104,14 @@ def is_slip_of(text: str, known: str, slip: Slip) -> bool:
 
 
 def template_of(text: str) -> str:
-    """What "12 patients" and "7 patients" have in common."""
+    """The text with each run of digits as 0: what "12 patients" and "7 patients" have in common."""
     return _DIGITS.sub("0", text)
 
 
 class Speller:
-    """`values` come commonest first, so that ties go to the likelier one.
+    """Finds which of one category's known values a text may be a misspelling of.
 
+    `values` come commonest first, so that ties go to the likelier one.
     No slip of the kinds in `look_alikes` is evident, as real values differ from each other in those ways.
     """
 
@@ -109,7 +130,7 @@ class Speller:
     @cached_property
     def _case_matters(self) -> bool:
         """In codes such as base64, another case is another value."""
-        return len(self.values) - len(self._folded) > max(0.02 * len(self.values), 4)
+        return len(self.values) - len(self._folded) > max(_STRAY_CASE_SHARE * len(self.values), _STRAY_CASES)
 
     def matches(self, texts: list[str]) -> list[list[SpellingMatch]]:
         """For each text, the few known values that it may have been meant as, best first. Never itself."""
@@ -118,7 +139,7 @@ class Speller:
         for start in range(0, len(distinct), _TEXTS_AT_ONCE):
             some = distinct[start : start + _TEXTS_AT_ONCE]
             cut = [text[:_LONGEST_COMPARED] for text in some]
-            distances = process.cdist(cut, self.compared, scorer=OSA.distance, score_cutoff=16, dtype=np.uint8)
+            distances = process.cdist(cut, self.compared, scorer=OSA.distance, score_cutoff=_MOST_EDITS, dtype=np.uint8)
             found |= zip(some, map(self._matches, some, distances))
         return [found[text] for text in texts]
 
@@ -130,14 +151,15 @@ class Speller:
             return [self._match(code, Slip.CASE, len(same) == 1 and not self._case_matters) for code in same]
         if len(text) > _LONGEST_COMPARED:
             return []
-        close = np.flatnonzero((distances > 0) & (distances <= min(max(1, (len(text) + 1) // 3), 16)))
+        most_edits = min(max(1, (len(text) + 1) // _CHARACTERS_PER_EDIT), _MOST_EDITS)
+        close = np.flatnonzero((distances > 0) & (distances <= most_edits))
         found = []
-        for code in close[np.argsort(distances[close], kind="stable")][:8].tolist():
+        for code in close[np.argsort(distances[close], kind="stable")][:_MOST_MATCHES].tolist():
             known = self.values[code]
             at = _keystroke_at(text, known) if distances[code] == 1 else None
             # "DE" and "DR" or "Zone A" and "Zone S" are both real; so are the look-alikes of a crowded column.
             alone = np.count_nonzero((distances > 0) & (distances <= distances[code])) == 1
-            evident = _overtyped(text, known) or (at is not None and _word_length(known, at) >= 5)
+            evident = _overtyped(text, known) or (at is not None and _word_length(known, at) >= _SHORTEST_MISTYPED_WORD)
             found.append(self._match(code, Slip.EDIT if at is None else Slip.KEYSTROKE, bool(alone) and evident))
         return sorted(found, key=lambda match: match.slip is Slip.EDIT)
 

@@ -6,13 +6,14 @@ from dqwatch.models.data.columns import words_of
 
 
 class Unit(NamedTuple):
-    """Units of one dimension convert by the ratio of their sizes."""
+    """What a unit measures, such as "mass", and its size. Units of one dimension convert by the ratio of sizes."""
 
     dimension: str
     size: float
 
 
 # By dimension and size. Currencies and temperatures have no fixed ratio, so each is a dimension of its own.
+# The sizes are the units' definitions, rounded for hp, mmHg and psi. The gallon is the US one, and a year 365.25 days.
 _SPELLINGS: dict[str, dict[float, str]] = {
     "mass": {
         1e-6: "mg milligram",
@@ -71,16 +72,18 @@ _UNITS = {
     for spelling in spellings.split()
 }
 _ALSO_MILLIONS = ("m", "mm")
-_SHORTEST_INNER_UNIT = 2  # letters; and "in" or "min" mean a unit only at the end of a name
-_ALSO_WORDS = ("in", "min", "unit", "item")
+_ALSO_WORDS = ("in", "min", "unit", "item")  # these mean a unit only at the end of a name
+# In letters. Set by hand: shorter words would pass for units by chance.
+_SHORTEST_INNER_UNIT = 2  # before the last word of a name
+_SHORTEST_PLURAL = 4
 
 
 def _unit(word: str) -> Unit | None:
-    return _UNITS.get(word) or (_UNITS.get(word.removesuffix("s")) if len(word) > 3 else None)
+    return _UNITS.get(word) or (_UNITS.get(word.removesuffix("s")) if len(word) >= _SHORTEST_PLURAL else None)
 
 
 def _unit_in_name(words: list[str]) -> Unit | None:
-    """`price_usd_per_kg` is in dollars."""
+    """The unit that a name's words give, before any "per": `price_usd_per_kg` is in dollars."""
     *inner, last = words[: words.index("per")] if "per" in words[1:] else words
     telling = [word for word in inner if len(word) >= _SHORTEST_INNER_UNIT and word not in _ALSO_WORDS]
     return next(filter(None, map(_unit, [last, *reversed(telling)])), None)
@@ -92,8 +95,10 @@ def conversion(written: str, column_name: str) -> float | None:
     It is 1 where the name agrees or gives no unit. It is None where the text is no unit, as in "2 or more" and "12k",
     or is one that does not convert to the name's.
     """
-    written, words = written.lower().removesuffix("."), words_of(column_name)
-    given, own = _unit(written), _unit_in_name(words)
+    written = written.lower().removesuffix(".")
+    words = words_of(column_name)
+    given = _unit(written)
+    own = _unit_in_name(words)
     if given is None:  # "3 seats" in the column `seats`
         return 1.0 if written.removesuffix("s") in (word.removesuffix("s") for word in words) else None
     if own is None:
