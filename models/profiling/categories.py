@@ -1,5 +1,6 @@
 """Profile a category: the values that it has, and whether more are to be expected."""
 
+from fractions import Fraction
 from statistics import median
 
 import pyarrow as pa
@@ -11,19 +12,37 @@ from dqwatch.models.data.names import names_an_id
 from dqwatch.models.data.shapes import learn_shape
 from dqwatch.models.data.spelling import Speller, template_of
 
-MAX_CATEGORIES = 20_000
-MOST = 0.97  # the share of a column that settles its type; the rest are errors in the training data
-_MOST_TEMPLATES = 20
+MAX_CATEGORIES = 20_000  # set by hand, to bound the model file
+MOST = 0.97  # the share of a column that settles its type; set by hand, to allow for errors in the training data
+_WORDY_SHARE = 0.5  # set by hand: where more of the texts hold words, and not only codes, their shape is left free
+
+# Which of training's own values are typos. Set by hand: looser limits would keep more typos out of the known values,
+# and more rare real values too.
 _SLIP_RARITY = 100  # times rarer than the value that it resembles
-_LEAST_SLIPS, _LEAST_ONE_OFF_SLIPS = 5, 2
+_SHORTEST_SLIP = 5  # characters, for a wrong keystroke that is not evident by itself
+_LEAST_SLIPS = 5
+_LEAST_ONE_OFF_SLIPS = 2
 _SLIP_EXCESS = 3  # times the usual count of a slip; one that is commoner still is a value
 _STRAY_LOOK_ALIKES = 0.0002  # of the rows
-_MOST_ENUMERATED = 20
+
+# Whether new values keep coming, and what they are like. Set by hand: a column that is wrongly open hides new values
+# that are errors, and one that is wrongly closed flags each right one.
+_LEAST_NEW_VALUES = 3  # that occur once, or only late
+_ONE_OFF_SHARE = 0.001  # of the rows
+_LATE_SHARE = 0.005  # of all rows: those after the early ones that have a value which the early ones lack
+_EARLY_ROWS = Fraction(3, 4)
+_MOST_ENUMERATED = 20  # values in a fixed list of ids
+_MOST_ENUMERATED_DIGITS = 2
+_MOST_TEMPLATES = 20
 
 Tally = list[tuple[str, int]]  # the commonest first
 
 
 def profile_category(name: str, texts: pa.Array, required: bool) -> Column:
+    """The column for these non-null texts, which are in the order of the stream.
+
+    Its known values are those that repeat and are not taken for typos, the commonest first.
+    """
     boolean = share_of(pc.is_in(pc.utf8_lower(texts), pa.array(["true", "false"]))) >= MOST
     texts = pc.utf8_lower(texts) if boolean else texts
     tally = _tally(texts)
@@ -47,8 +66,12 @@ def profile_category(name: str, texts: pa.Array, required: bool) -> Column:
         boolean=boolean,
         misspellings=tuple(misspellings),
         one_offs=sum(count == 1 for _, count in tally),
-        shape=learn_shape(pc.unique(regular), free=share_of(pc.match_substring_regex(texts, r"\pL\p{Ll}")) > 0.5),
+        shape=learn_shape(pc.unique(regular), free=_is_wordy(texts)),
     )
+
+
+def _is_wordy(texts: pa.Array) -> bool:
+    return share_of(pc.match_substring_regex(texts, r"\pL\p{Ll}")) > _WORDY_SHARE
 
 
 def _tally(texts: pa.Array) -> Tally:
@@ -68,7 +91,7 @@ def _slips(tally: Tally) -> Tally:
         (value, count)
         for (value, count), found in zip(rare, matches)
         if any(
-            (match.evident or (match.slip is Slip.KEYSTROKE and len(value) > 4))
+            (match.evident or (match.slip is Slip.KEYSTROKE and len(value) >= _SHORTEST_SLIP))
             and count * _SLIP_RARITY <= tally[match.code][1]
             for match in found
         )
@@ -113,14 +136,17 @@ def _repeated(texts: pa.Array) -> list[str]:
 def _is_enumeration(tally: Tally) -> bool:
     """A few words or small numbers, such as the two values of a `vendor_id`, are a fixed list and not entities."""
     digits = [sum(map(str.isdigit, value)) for value, _ in tally]
-    return not any(digits) or (len(tally) <= _MOST_ENUMERATED and max(digits) <= 2)
+    return not any(digits) or (len(tally) <= _MOST_ENUMERATED and max(digits) <= _MOST_ENUMERATED_DIGITS)
 
 
 def _keeps_growing(texts: pa.Array) -> bool:
-    """Values seen once foretell the share of unseen ones (Good and Turing); late arrivals show a moving set."""
+    """Whether more new values are to be expected.
+
+    Values seen once foretell the share of unseen ones (Good and Turing); late arrivals show a moving set.
+    """
     one_offs = sum(count == 1 for _, count in _tally(texts))
-    cut = len(texts) * 3 // 4
+    cut = int(len(texts) * _EARLY_ROWS)
     late = texts[cut:].filter(pc.invert(pc.is_in(texts[cut:], pc.unique(texts[:cut]))))
-    return (one_offs >= 3 and one_offs > 0.001 * len(texts)) or (
-        len(pc.unique(late)) >= 3 and len(late) > 0.005 * len(texts)
+    return (one_offs >= _LEAST_NEW_VALUES and one_offs > _ONE_OFF_SHARE * len(texts)) or (
+        len(pc.unique(late)) >= _LEAST_NEW_VALUES and len(late) > _LATE_SHARE * len(texts)
     )

@@ -8,20 +8,27 @@ import numpy as np
 from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.frame import Frame
 
+# Set by hand: more buckets would show finer shifts, and need longer stretches, which delay an alert. Model files hold
+# histograms of this size, and limits for stretches of this length.
 BUCKETS = 16
-NULL_BUCKET = BUCKETS - 1
-UNCOUNTED = BUCKETS
 STRETCH = 1000  # records
+NULL_BUCKET = BUCKETS - 1
+UNCOUNTED = BUCKETS  # stands for a masked cell, which is in no bucket
+# Added to the greatest shift of any training stretch. Set by hand: less would alert on smaller drift, and on more of
+# a stream's ordinary wandering.
 _LEAST_SHIFT = 0.25
 
 
 class Histogram(msgspec.Struct, frozen=True):
-    edges: tuple[float, ...]
-    shares: tuple[float, ...]
+    """One column's distribution in training, against which a stream is tested for drift."""
+
+    edges: tuple[float, ...]  # rising; a value's bucket is the number of edges at or below it
+    shares: tuple[float, ...]  # of the training rows, in each of the `BUCKETS`
     shift_limit: float  # a stretch that is further than this from `shares`, in total variation, has drifted
     longest_run: int  # of training rows in one bucket
 
     def shift(self, counts: Sequence[int]) -> float:
+        """The total variation distance, from 0 to 1, between training and rows with these counts in the buckets."""
         rows = max(sum(counts), 1)
         return sum([abs(count / rows - share) for count, share in zip(counts, self.shares)]) / 2
 
@@ -34,19 +41,23 @@ def _buckets(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> 
 
 
 def bucket_frame(histograms: Sequence[Histogram], frame: Frame) -> np.ndarray:
-    """[column, row]"""
+    """[column, row]: each cell's bucket; `NULL_BUCKET` if it is null, and `UNCOUNTED` if it is masked."""
     return np.array(
         [_buckets(histogram.edges, *cells) for histogram, *cells in zip(histograms, frame.values, frame.states)]
     )
 
 
 def learn_histograms(columns: Sequence[Column], frame: Frame) -> list[Histogram]:
-    """`frame` is in the order of the stream."""
+    """A histogram for each column. Only numbers and closed categories count more than whether a cell is null.
+
+    `frame` is in the order of the stream.
+    """
     return [_learn(column, *cells) for column, *cells in zip(columns, frame.values, frame.states)]
 
 
 def _learn(column: Column, values: np.ndarray, states: np.ndarray) -> Histogram:
-    present, edges = values[np.isfinite(values)], np.empty(0)
+    present = values[np.isfinite(values)]
+    edges = np.empty(0)
     # Open categories turn over by nature, like clocks and identifiers: of those, only nulls are counted.
     if column.role is Role.CATEGORY and not column.open:
         edges = np.arange(1.0, min(len(column.values), NULL_BUCKET))

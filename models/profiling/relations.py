@@ -1,7 +1,8 @@
 """Relations between columns that hold on nearly all clean rows.
 
-Each works on a frame's `values`. `status` gives 1 where it holds, -1 where it is broken and 0 where it has
-nothing to say. `solve` gives the value that one member must have, or NaN where the others do not settle it.
+Each works on a frame's `values` [column, row], and answers for each row. `status` gives 1 where it holds, -1 where it
+is broken and 0 where it has nothing to say. `solve` gives the value that one member must have, or NaN where the others
+do not settle it. `describe` words it for users, given the names of all the model's columns.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,11 @@ import numpy as np
 from dqwatch.models.data.backend import Array, DeviceArrays, KeyIndex, as_type, library_of
 from dqwatch.models.data.calendar import is_part_of
 
-_LEAST_ROWS = 30
+_LEAST_ROWS = 30  # set by hand: on fewer rows, the share that holds says too little
+_FLOAT_NOISE = 1e-12  # of an equation's target; set by hand, well above the rounding of a few float64 operations
+# A dependency is telling if its commonest result has less than this share of its keys. Set by hand: with more, a
+# value would too often fit by luck.
+_TELLING_SHARE = 0.3
 
 
 def _status(holds: Array, gap: Array) -> Array:
@@ -21,36 +26,42 @@ def _status(holds: Array, gap: Array) -> Array:
 
 
 class _Relation(msgspec.Struct, frozen=True, tag_field="kind", dict=True):
+    # Column indices
     target: int
     sources: tuple[int, ...]
 
     @property
     def members(self) -> tuple[int, ...]:
+        """The indices of all its columns, the target first."""
         return (self.target, *self.sources)
 
     def solve(self, values: Array, member: int) -> Array:
+        """All NaN: a relation settles no member unless its class says how."""
         return np.full(values.shape[1], np.nan)
 
 
 class _Equation(_Relation, frozen=True):
-    weights: tuple[float, ...]
+    weights: tuple[float, ...]  # one for each source
     constant: float
-    tolerance: float
+    tolerance: float  # how far the target may be off, in its own units
 
     def status(self, values: Array) -> Array:
+        """Holds where the target is within `tolerance` of what the sources give; 0 where either is NaN."""
         gap = abs(self.solve(values, self.target) - values[self.target])
-        return _status(gap <= self.tolerance + 1e-12 * abs(values[self.target]), gap)
+        return _status(gap <= self.tolerance + _FLOAT_NOISE * abs(values[self.target]), gap)
 
 
 class Sum(_Equation, frozen=True, tag="sum"):
     """target = constant + the sum of weight * source"""
 
     def solve(self, values: Array, member: int) -> Array:
+        """Works for any member, and does not round the result to its column's decimals."""
         weights = {self.target: -1.0, **dict(zip(self.sources, self.weights))}
         own = weights.pop(member)
         return sum((weight * values[at] for at, weight in weights.items()), self.constant) / -own
 
     def describe(self, names: Sequence[str]) -> str:
+        """Such as `total = subtotal + 1.2 * fee - discount`."""
         terms = [
             ("- " if weight < 0 else "+ ") + (f"{abs(weight):g} * " if abs(weight) != 1 else "") + names[at]
             for at, weight in zip(self.sources, self.weights)
@@ -63,8 +74,10 @@ class Product(_Equation, frozen=True, tag="product"):
     """target = constant * the product of source ** weight, each weight 1 or -1"""
 
     def solve(self, values: Array, member: int) -> Array:
+        """Works for any member, and does not round. NaN where the result is not finite, as after dividing by 0."""
         powers = {self.target: -1.0, **dict(zip(self.sources, self.weights))}
-        own, xp = powers.pop(member), library_of(values)
+        own = powers.pop(member)
+        xp = library_of(values)
         solved = xp.full_like(values[0], self.constant)
         with np.errstate(all="ignore"):
             for at, power in powers.items():
@@ -73,6 +86,7 @@ class Product(_Equation, frozen=True, tag="product"):
         return xp.where(xp.isfinite(solved), solved, np.nan)
 
     def describe(self, names: Sequence[str]) -> str:
+        """Such as `total = price * quantity`."""
         terms = " ".join(f"{'*' if power > 0 else '/'} {names[at]}" for at, power in zip(self.sources, self.weights))
         return f"{names[self.target]} = " + (terms[2:] if self.constant == 1 else f"{self.constant:g} {terms}")
 
@@ -81,15 +95,20 @@ class Ordering(_Relation, frozen=True, tag="order"):
     """source <= target"""
 
     def status(self, values: Array) -> Array:
+        """Equal values hold too; 0 where either is NaN."""
         gap = values[self.target] - values[self.sources[0]]
         return _status(gap >= 0, gap)
 
     def describe(self, names: Sequence[str]) -> str:
+        """Such as `ordered_at <= shipped_at`."""
         return f"{names[self.sources[0]]} <= {names[self.target]}"
 
 
 class FunctionalDependency(_Relation, frozen=True, tag="lookup"):
-    """One or two sources settle the target. `keys` holds a sorted tuple for each source."""
+    """One or two sources settle the target, by a table. Messages to users call it a lookup.
+
+    `keys` holds a tuple for each source and `results` the target's values, entry by entry, in the order of the keys.
+    """
 
     keys: tuple[tuple[float, ...], ...]
     results: tuple[float, ...]
@@ -104,21 +123,25 @@ class FunctionalDependency(_Relation, frozen=True, tag="lookup"):
 
     @cached_property
     def telling(self) -> bool:
-        """Whether it is unlikely to hold by chance."""
-        return bool(np.unique(self.results, return_counts=True)[1].max() < 0.3 * len(self.results))
+        """Whether its results are so varied that a row is unlikely to fit it by chance."""
+        return bool(np.unique(self.results, return_counts=True)[1].max() < _TELLING_SHARE * len(self.results))
 
     def solve(self, values: Array, member: int) -> Array:
+        """The table's result for each row's key. NaN for a key that it lacks, and for any member but the target."""
         if member != self.target:
             return super().solve(values, member)
-        (sources, pairs, constants), wanted = self._table, [values[at] for at in self.sources]
+        sources, pairs, constants = self._table
+        wanted = [values[at] for at in self.sources]
         at = pairs.find(_paired(sources, wanted)) if pairs else sources[0].find(wanted[0])
         return constants.beside(values).results[at]
 
     def status(self, values: Array) -> Array:
+        """Holds where the target is exactly the table's result; 0 where it is NaN, or the table lacks the key."""
         gap = self.solve(values, self.target) - values[self.target]
         return _status(gap == 0, gap)
 
     def describe(self, names: Sequence[str]) -> str:
+        """Such as `country follows from city`."""
         return f"{names[self.target]} follows from {' and '.join(names[at] for at in self.sources)}"
 
 
@@ -128,10 +151,13 @@ class DatePart(_Relation, frozen=True, tag="date_part"):
     part: str
 
     def status(self, values: Array) -> Array:
-        numbers, seconds = values[self.target], values[self.sources[0]]
+        """Holds for the date in UTC, or 14 hours to either side; 0 where either member is NaN."""
+        numbers = values[self.target]
+        seconds = values[self.sources[0]]
         return _status(is_part_of(numbers, seconds, self.part), numbers + seconds)
 
     def describe(self, names: Sequence[str]) -> str:
+        """Such as `order_month is the month of ordered_at`."""
         return f"{names[self.target]} is the {self.part} of {names[self.sources[0]]}"
 
 
@@ -143,12 +169,12 @@ def _paired(sources: list[KeyIndex], keys: Array) -> Array:
 
 
 def statuses(relations: Sequence[Relation], values: Array) -> Array:
-    """[relation, row]"""
+    """[relation, row] of int8: 1 where a relation holds, -1 where it is broken, and 0 where it has nothing to say."""
     found = [relation.status(values) for relation in relations]
     return library_of(values).stack(found) if found else as_type(values[:0], "int8")
 
 
 def share_holding(relation: Relation, values: np.ndarray) -> float:
-    """Of the rows that it has something to say about; 0 where those are too few to tell."""
+    """The share on which it holds, of the rows that it has something to say about; 0 where those are too few."""
     status = relation.status(values)
     return float(np.mean(status[status != 0] > 0)) if np.count_nonzero(status) >= _LEAST_ROWS else 0.0

@@ -16,13 +16,57 @@ from dqwatch.models.data.shapes import learn_shape
 from dqwatch.models.errors import InputError
 from dqwatch.models.profiling.categories import MAX_CATEGORIES, MOST, profile_category
 
+_YEAR = 365.25 * 86400  # seconds
+
+# The numbers from here on are set by hand.
+
+# Bounds on the time and memory that training takes.
 MAX_COLUMNS = 1000
-_STRAY_NULLS = 0.0005
-_YEAR = 365.25 * 86400
+_TEXTS_TRIED_AS_TIMES = 2000
+
+# Shares of a column's rows, which leave room for a few errors in the training data.
+_STRAY_NULLS = 0.0005  # in a required column
+_STRAY_LEADING_ZEROS = 0.001  # in a column of numbers
+_LEAST_READABLE = 0.5  # of the filled cells, as numbers or times; less means that a given role is a mistake
+
+# Whether values are too many to learn one by one. Lower limits would leave more columns to be checked by shape alone;
+# higher ones would make categories of which most values are new. Shares are of distinct values among the rows.
+_FEW_VALUES = 20  # so many are never too many
+_UNIQUE_SHARE = 0.9  # for whole numbers, none of which may repeat
+_HARDLY_REPEATING_SHARE = 0.6
+_KEY_SHARE = 0.5  # under a name such as `email`
+_MANY_KEYS = 1000  # under such a name, whatever their share
+_BIRTHDAY_DIVISOR = 10  # n random numbers from a range of n ** 2 / this would have about five equal pairs
+_CODED_SHARE = 0.9  # of the texts are one token with a digit in it, in a column of identifiers
+
+# Epoch times lie between these, in 1979 and 2128, but for a few strays. A wider span would take in more amounts.
+_EARLIEST_EPOCH = 3e8  # seconds
+_LATEST_EPOCH = 5e9
+_EPOCH_QUANTILES = (0.01, 0.99)
+_TICKS = (1, 1e3, 1e6, 1e9)  # in a second
+# A time may lie at least so far outside training's: room for a long-lived model, at the cost of some wrong dates.
+_YEARS_BEFORE = 20
+_YEARS_AFTER = 50
+
+# Whether a number moves on with time. One that is wrongly taken to is hardly checked; one that is missed is flagged
+# once it leaves its training range.
 _SLOW = 0.2  # as often as in shuffled rows, a value differs from the one before it
+_WHOLE_CYCLE = 0.95  # of a calendar part's values
+_WAKING_HOURS = 12  # count as a whole day, since many things sleep at night
+_COUNTER_CORRELATION = 0.9  # Spearman's, with row order or a time
+
+# A number's decimals: as many as nearly all values need, and no more than a float holds clear of its noise.
+_SIGNIFICANT_DIGITS = 10
+_MOST_DECIMALS = 30
+_FLOAT_NOISE = 1e-11  # of a value
+_ROUNDED_SHARE = 0.998
 
 
 def profile_columns(table: pa.Table, overrides: Mapping[str, Role]) -> list[Column]:
+    """Each column of a table of clean records in stream order, in its role from `overrides` or else from its values.
+
+    Raises InputError for too many columns, an override of no column, or a role that a column's values do not fit.
+    """
     if table.num_columns > MAX_COLUMNS:
         raise InputError(f"the data has {table.num_columns:,} columns, and the limit is {MAX_COLUMNS:,}")
     if unknown := [name for name in overrides if name not in table.column_names]:
@@ -55,21 +99,21 @@ def _role_by_content(name: str, array: pa.Array) -> Role:
         return Role.CATEGORY
     texts = cells.as_texts(present)
     distinct = len(pc.unique(texts))
-    unique = distinct > max(0.9 * len(texts), 20)
-    keyed = names.names_a_key(name) and (distinct > 1000 or distinct > max(0.5 * len(texts), 20))
+    unique = distinct > max(_UNIQUE_SHARE * len(texts), _FEW_VALUES)
+    keyed = names.names_a_key(name) and (distinct > _MANY_KEYS or distinct > max(_KEY_SHARE * len(texts), _FEW_VALUES))
     numbers = cells.as_numbers(present)
     if np.isfinite(numbers).mean() >= MOST and not _has_leading_zeros(texts):
         numbers = numbers[np.isfinite(numbers)]
         if names.names_a_time(name) and _looks_like_epoch(numbers):
             return Role.TIME
         whole = bool(np.all(numbers % 1 == 0))
-        never_repeats = unique and distinct == len(texts) and np.ptp(numbers) < len(texts) ** 2 / 10
+        never_repeats = unique and distinct == len(texts) and np.ptp(numbers) < len(texts) ** 2 / _BIRTHDAY_DIVISOR
         return (
             Role.IDENTIFIER
             if whole and (keyed or never_repeats or np.median(numbers) > cells.LARGEST_EXACT)
             else Role.NUMBER
         )
-    if np.isfinite(cells.iso_times(texts[:2000])).mean() >= MOST:
+    if np.isfinite(cells.iso_times(texts[:_TEXTS_TRIED_AS_TIMES])).mean() >= MOST:
         return Role.TIME
     if share_of(pc.starts_with(texts, "[")) >= MOST:
         return Role.TEXT
@@ -77,13 +121,13 @@ def _role_by_content(name: str, array: pa.Array) -> Role:
         return Role.TEXT  # a date in a local form: which part is the month cannot be known
     if keyed or _hardly_repeat(distinct, len(texts)):
         even = np.ptp(pc.utf8_length(texts).to_numpy()) == 0
-        coded = share_of(pc.match_substring_regex(texts, r"^[\w.:-]*\d[\w.:-]*$")) >= 0.9
+        coded = share_of(pc.match_substring_regex(texts, r"^[\w.:-]*\d[\w.:-]*$")) >= _CODED_SHARE
         return Role.IDENTIFIER if even or coded else Role.TEXT
     return Role.CATEGORY
 
 
 def _has_leading_zeros(texts: pa.Array) -> bool:
-    return share_of(cells.has_leading_zero(texts)) > 0.001
+    return share_of(cells.has_leading_zero(texts)) > _STRAY_LEADING_ZEROS
 
 
 def _is_numbered(array: pa.Array) -> bool:
@@ -104,12 +148,12 @@ def _role_of_numbers(name: str, array: pa.Array, times: list[np.ndarray]) -> Rol
 
 
 def _hardly_repeat(distinct: int, rows: int) -> bool:
-    return distinct > min(max(0.6 * rows, 20), MAX_CATEGORIES)
+    return distinct > min(max(_HARDLY_REPEATING_SHARE * rows, _FEW_VALUES), MAX_CATEGORIES)
 
 
 def _looks_like_epoch(numbers: np.ndarray) -> bool:
-    low, high = np.quantile(numbers, [0.01, 0.99])
-    return any(3e8 * ticks < low and high < 5e9 * ticks for ticks in (1, 1e3, 1e6, 1e9))
+    low, high = np.quantile(numbers, _EPOCH_QUANTILES)
+    return any(_EARLIEST_EPOCH * ticks < low and high < _LATEST_EPOCH * ticks for ticks in _TICKS)
 
 
 def _calendar_part(name: str, numbers: np.ndarray, times: list[np.ndarray]) -> str | None:
@@ -122,8 +166,8 @@ def _calendar_part(name: str, numbers: np.ndarray, times: list[np.ndarray]) -> s
     if not (named := names.calendar_part_in(name, _changes_slowly(present))):
         return None
     low, high = CALENDAR_RANGES[named]
-    cycle = 12 if named == "hour" else high - max(low, 1) + 1  # many things sleep at night
-    unfinished = len(np.unique(present)) < 0.95 * cycle
+    cycle = _WAKING_HOURS if named == "hour" else high - max(low, 1) + 1
+    unfinished = len(np.unique(present)) < _WHOLE_CYCLE * cycle
     return named if unfinished and low <= present.min() and present.max() <= high else None
 
 
@@ -139,7 +183,7 @@ def _advances(name: str, numbers: np.ndarray, times: list[np.ndarray]) -> bool:
         both = np.isfinite(numbers) & np.isfinite(clock)
         if len(np.unique(numbers[both])) > 2 and np.ptp(clock[both]) > 0:
             agreement = np.corrcoef(rankdata(numbers[both]), rankdata(clock[both]))[0, 1]
-            if abs(agreement) > 0.9:
+            if abs(agreement) > _COUNTER_CORRELATION:
                 return True
     return False
 
@@ -147,11 +191,11 @@ def _advances(name: str, numbers: np.ndarray, times: list[np.ndarray]) -> bool:
 def _decimals(numbers: np.ndarray) -> tuple[int, bool]:
     """The digits after the point that nearly all values get by with, and whether ten significant ones are too few."""
     size = np.abs(numbers[numbers != 0])
-    most = max(0, 9 - int(np.floor(np.log10(np.median(size))))) if len(size) else 0
-    for digits in range(min(most, 30) + 1):
-        if np.mean(np.abs(numbers - numbers.round(digits)) <= 1e-11 * np.abs(numbers)) >= 0.998:
+    most = max(0, _SIGNIFICANT_DIGITS - 1 - int(np.floor(np.log10(np.median(size))))) if len(size) else 0
+    for digits in range(min(most, _MOST_DECIMALS) + 1):
+        if np.mean(np.abs(numbers - numbers.round(digits)) <= _FLOAT_NOISE * np.abs(numbers)) >= _ROUNDED_SHARE:
             return digits, False
-    return min(most, 30), True
+    return min(most, _MOST_DECIMALS), True
 
 
 def _profile(name: str, role: Role, array: pa.Array, times: list[np.ndarray]) -> Column:
@@ -171,11 +215,13 @@ def _profile(name: str, role: Role, array: pa.Array, times: list[np.ndarray]) ->
 
     values = cells.as_times(array) if role is Role.TIME else cells.as_numbers(array)
     present = values[np.isfinite(values)]
-    if len(present) < max(0.5 * np.count_nonzero(~missing), 1):
+    if len(present) < max(_LEAST_READABLE * np.count_nonzero(~missing), 1):
         raise InputError(f"column {name!r} cannot be a {role}: only {len(present):,} of its values read as one")
     if role is Role.TIME:
-        first, last = present.min() // _YEAR, present.max() // _YEAR
-        low, high = (first - max(last - first, 20)) * _YEAR, (last + max(last - first, 50)) * _YEAR
+        first = present.min() // _YEAR
+        last = present.max() // _YEAR
+        low = (first - max(last - first, _YEARS_BEFORE)) * _YEAR
+        high = (last + max(last - first, _YEARS_AFTER)) * _YEAR
         return Column(name, role, required, blanks, low=float(low), high=float(high))
     if role is Role.COUNTER and (part := _calendar_part(name, values, times)):
         return Column(name, role, required, blanks, low=CALENDAR_RANGES[part][0], high=CALENDAR_RANGES[part][1])
