@@ -10,17 +10,37 @@ from dqwatch.models.data.backend import Array, library_of
 from dqwatch.models.data.columns import CellState
 
 FIRST_VALUE_TOKEN = CellState.COUNT  # a cell that is not OK has its state as its token
-MAX_TOKENS = 256
-_MAX_KNOTS = 2000
-_OWN_TOKENS = 180
-_LEAST_FOR_OWN_TOKEN = 6
+
+# Set by hand: more tokens and knots tell more values apart, leave each fewer rows to learn from, and cost time and
+# space in the model file.
+MAX_TOKENS = 256  # of one node, with the states; a number's own tokens and bins must fit in it
+_MAX_KNOTS = 2000  # of repeated values
+_QUANTILE_STEPS = 200  # between the knots that are quantiles
+_OWN_TOKENS = 180  # the most values of a number that get a token each
+_LEAST_FOR_OWN_TOKEN = 6  # rows
+_FEW_VALUES = 400
+_OWN_TOKEN_ONE_IN = 50  # among more values than that, one needs a row in so many for its own token
+# A number's other values share bins of equal rank, with finer ones in both tails.
+_BINS = 40
 _TAIL = np.array([0.0005, 0.002, 0.005, 0.012])
-_BIN_EDGES = np.concatenate([_TAIL, np.linspace(0, 1, 41)[1:-1], 1 - _TAIL[::-1]])
+_BIN_EDGES = np.concatenate([_TAIL, np.linspace(0, 1, _BINS + 1)[1:-1], 1 - _TAIL[::-1]])
+
+# The chance of a value that training did not show. Set by hand: small, but falling slowly enough for a true extreme.
+_PSEUDO_COUNT = 0.02  # rows in each slot
+_TAIL_DIVISOR = 10  # beyond the training range, the chance falls on the scale of that range divided by this
+
+# These keep averages and quotients defined where slots are empty.
+_EMPTY_SLOT_WEIGHT = 1e-6
+_TINY = 1e-9
 
 
 @dataclass(frozen=True)
 class Codebook:
-    """Sorted knots cut the line into slots: slot 2i + 1 is knot i itself, slot 2i the stretch below it."""
+    """Maps one node's values to tokens: the classes of value that the networks read and predict.
+
+    Sorted knots cut the line into slots: slot 2i + 1 is knot i itself, slot 2i the stretch below it. Several slots may
+    share a token.
+    """
 
     knots: np.ndarray  # values that repeat in training, and rounded quantiles between them
     counts: np.ndarray  # training rows in each slot
@@ -28,9 +48,11 @@ class Codebook:
 
     @cached_property
     def size(self) -> int:
+        """The number of tokens, with those that stand for cell states."""
         return int(self.tokens.max()) + 1
 
     def slots(self, values: np.ndarray) -> np.ndarray:
+        """The slot of each value, by which to index `counts` and `tokens`."""
         return slots_of(self.knots, values)
 
     @cached_property
@@ -40,11 +62,13 @@ class Codebook:
 
     @cached_property
     def token_counts(self) -> np.ndarray:
+        """[token]: the training rows with each; 0 for the tokens of cell states."""
         return np.bincount(self.tokens, self.counts, self.size)
 
     def token_means(self, of_slots: np.ndarray) -> np.ndarray:
-        weights = self.counts + 1e-6
-        return np.bincount(self.tokens, weights * of_slots) / np.maximum(np.bincount(self.tokens, weights), 1e-9)
+        """[token]: the mean of a quantity that is given for each slot, weighted by training rows."""
+        weights = self.counts + _EMPTY_SLOT_WEIGHT
+        return np.bincount(self.tokens, weights * of_slots) / np.maximum(np.bincount(self.tokens, weights), _TINY)
 
     @cached_property
     def middles(self) -> np.ndarray:
@@ -70,31 +94,40 @@ class Codebook:
 
     @cached_property
     def centre(self) -> float:
-        return float(np.average(self.middles, weights=self.counts + 1e-9))
+        """The mean of the training values, as closely as the slots keep it."""
+        return float(np.average(self.middles, weights=self.counts + _TINY))
 
     @cached_property
     def spread(self) -> float:
-        return float(np.sqrt(np.average((self.middles - self.centre) ** 2, weights=self.counts + 1e-9)))
+        """The standard deviation of the training values, as closely as the slots keep it."""
+        return float(np.sqrt(np.average((self.middles - self.centre) ** 2, weights=self.counts + _TINY)))
 
     def log_share(self, values: np.ndarray, slots: np.ndarray, step: float) -> np.ndarray:
-        """The log chance of exactly these values, given their tokens."""
+        """The log chance of exactly these values, given their tokens.
+
+        `slots` are the values' own, and `step` is the gap between neighbouring values of the column.
+        """
         above = self.knots[np.minimum(slots // 2, len(self.knots) - 1)]
         below = self.knots[np.maximum(slots // 2 - 1, 0)]
         beyond = np.abs(values - np.clip(values, self.knots[0], self.knots[-1]))
         span = max(self.knots[-1] - self.knots[0], step)
-        tail = (span / 10 + beyond) * (1 + 10 * beyond / span) ** 2
+        tail = (span / _TAIL_DIVISOR + beyond) * (1 + _TAIL_DIVISOR * beyond / span) ** 2
         choices = np.where(slots % 2, 1, np.maximum(np.where(beyond > 0, tail, above - below) / step, 1))
-        seen = self.counts[slots] + 0.02
-        return np.log(seen / (self.token_counts[self.tokens[slots]] + 0.02) / choices)
+        seen = self.counts[slots] + _PSEUDO_COUNT
+        return np.log(seen / (self.token_counts[self.tokens[slots]] + _PSEUDO_COUNT) / choices)
 
 
 def slots_of(knots: Array, values: Array) -> Array:
+    """Each value's slot among sorted knots: 2i + 1 on knot i, else 2i for i knots below it. Also takes tensors."""
     at = library_of(values).searchsorted(knots, values)
     return 2 * at + (knots[at.clip(max=len(knots) - 1)] == values)
 
 
 def category_codebook(counts: tuple[int, ...]) -> Codebook:
-    """Codes come commonest first; the rarest share the last token."""
+    """The codebook of a category whose codes have so many training rows each.
+
+    Codes come commonest first; the rarest share the last token.
+    """
     own = min(sum(count >= _LEAST_FOR_OWN_TOKEN for count in counts), MAX_TOKENS - FIRST_VALUE_TOKEN - 1)
     in_slots = np.zeros(2 * max(len(counts), 1) + 1, np.int64)
     in_slots[1 : 2 * len(counts) : 2] = counts
@@ -103,6 +136,7 @@ def category_codebook(counts: tuple[int, ...]) -> Codebook:
 
 
 def number_codebook(values: np.ndarray) -> Codebook:
+    """The codebook of a number, from its finite training values: common ones get a token each, the rest share bins."""
     values = values[np.isfinite(values)]
     distinct, counts = np.unique(values if len(values) else np.zeros(1), return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:_MAX_KNOTS]
@@ -111,7 +145,7 @@ def number_codebook(values: np.ndarray) -> Codebook:
     in_slots = np.bincount(slots_of(knots, values), minlength=2 * len(knots) + 1)
 
     # In a column of few values each may be a code, so it gets a token; elsewhere only the very common ones do.
-    least = max(_LEAST_FOR_OWN_TOKEN, len(values) / 50 if len(distinct) > 400 else 0)
+    least = max(_LEAST_FOR_OWN_TOKEN, len(values) / _OWN_TOKEN_ONE_IN if len(distinct) > _FEW_VALUES else 0)
     at_knots = in_slots * (np.arange(len(in_slots)) % 2)
     own = np.argsort(-at_knots, kind="stable")[:_OWN_TOKENS]
     own = own[at_knots[own] >= least]
@@ -123,8 +157,8 @@ def number_codebook(values: np.ndarray) -> Codebook:
 
 
 def _rounded_quantiles(values: np.ndarray, repeated: np.ndarray) -> np.ndarray:
-    """Rounded outwards, so that the model does not keep anyone's one-off value."""
-    exact = np.quantile(values, np.union1d(np.linspace(0, 1, 201), _BIN_EDGES), method="nearest")
+    """Knots at the quantiles that are not `repeated`, rounded outwards so that the model keeps no one-off value."""
+    exact = np.quantile(values, np.union1d(np.linspace(0, 1, _QUANTILE_STEPS + 1), _BIN_EDGES), method="nearest")
     exact = np.unique(exact)
     if len(exact) < 2:
         return np.where(np.isin(exact, repeated), exact, 0.0)

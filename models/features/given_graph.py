@@ -16,9 +16,11 @@ from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.models.recipe import GivenGraph
 
-_SAMPLE_ROWS = 100
-_LONGEST_ANSWER = 4 * 2**20
+_SAMPLE_ROWS = 100  # as in the DQuaG paper
+# Set by hand: room for a slow model and a long answer, but no endless wait or download.
+_LONGEST_ANSWER = 4 * 2**20  # bytes
 _PATIENCE_SECONDS = 300
+_LONGEST_QUOTED_NAME = 80  # characters; set by hand, to keep a message short
 _TASK = (
     "Below are the columns of a table and a sample of its rows. Name the pairs of columns whose values depend on "
     'each other. Answer with JSON alone, in the form {"relationships": [{"feature1": NAME, "feature2": NAME}]}, '
@@ -53,7 +55,8 @@ def _validated(text: str, source: str, columns: Sequence[Column]) -> GivenGraph:
     except msgspec.DecodeError as error:
         raise InputError(f"the feature graph from {source} is not in the expected form: {error}") from error
     if unknown := {name for pair in pairs for name in pair} - {column.name for column in columns}:
-        raise InputError(f"the feature graph from {source} names {min(unknown)[:80]!r}, which is no column")
+        quoted = min(unknown)[:_LONGEST_QUOTED_NAME]
+        raise InputError(f"the feature graph from {source} names {quoted!r}, which is no column")
     edges = sorted({(min(pair), max(pair)) for pair in pairs if pair[0] != pair[1]})
     if not edges:
         raise InputError(f"the feature graph from {source} has no edges")
@@ -61,11 +64,19 @@ def _validated(text: str, source: str, columns: Sequence[Column]) -> GivenGraph:
 
 
 def read_graph(path: Path, columns: Sequence[Column]) -> GivenGraph:
+    """The graph in a file of the form `{"relationships": [{"feature1": NAME, "feature2": NAME}]}`.
+
+    Raises InputError if it is malformed, has no edges or names an unknown column, and OSError if it cannot be read.
+    """
     return _validated(path.read_text("utf-8-sig", "replace"), path.name, columns)
 
 
 def ask_for_graph(url: str, model: str, key: str | None, table: pa.Table, columns: Sequence[Column]) -> GivenGraph:
-    """Sends sample rows to an OpenAI-compatible endpoint: numbers, categories and times, but no identifiers or text."""
+    """The graph that a language model names, at the OpenAI-compatible base address `url`.
+
+    This sends it sample rows: numbers, categories and times, but no identifiers or text. Raises OutsideError if no
+    answer comes, and InputError if `url` is not http or https, or the answer is no graph of the columns sent.
+    """
     address = urlsplit(url)
     if address.scheme not in ("http", "https") or not address.hostname:
         raise InputError("--graph-llm takes the http or https base address of an OpenAI-compatible endpoint")

@@ -9,14 +9,15 @@ from dqwatch.models.data.frame import UNSEEN, Frame
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.fit.smoothing import Smoothing
 
-# These are set by hand.
+# Set by hand: most spoilt rows have one error, and enough have more for the network to meet those too. New values are
+# common enough to learn from, and rare enough to leave most rows their context.
 _MOST_ERRORS = 3  # in a row
 _FURTHER_ERROR = 0.2  # the chance that a spoilt row gets one more
 _NEW_VALUES = 0.01  # the share of an open category's cells that get a right value which training has not seen
 
 
 class Corrupter:
-    """Draws on every cause that training plants, each by its weight."""
+    """Spoils copies of clean training rows. It draws on every cause that training plants, each by its weight."""
 
     def __init__(self, encoder: Encoder, clean: Frame, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -25,7 +26,10 @@ class Corrupter:
         self._corruptions = [one for cause in CAUSES for one in cause.corruptions(self._clean) if len(one.columns)]
 
     def plant(self, rows: np.ndarray, share: float) -> tuple[Frame, np.ndarray]:
-        """These clean rows with about `share` of them spoilt, and which cells [column, row] are now wrong."""
+        """Copies of the clean rows at these indices, about `share` of them spoilt, and a mask of the wrong cells.
+
+        The mask is [column, row]. Some cells also get a rare or a new value that counts as right.
+        """
         clean = self._smoothing.of_frame(self._clean.frame.take(rows), self._rng)
         frame = Frame(clean.values.copy(), clean.states.copy())
         spoilt = np.flatnonzero(self._rng.random(len(rows)) < share)

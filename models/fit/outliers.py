@@ -10,11 +10,14 @@ from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.encoding import FAMILIARITY, RESIDUALS, Encoder
 
-_MOST_LEFT_OUT = 0.03
-_RARE_STATE = 0.002
+# Set by hand: leaving out more would keep more errors from the networks, and more rare but right rows too.
+_MOST_LEFT_OUT = 0.03  # of the rows
+_RARE_STATE = 0.002  # a state that fewer of a column's cells have is taken for an error
 # Misses from a cell's linear prediction, in usual misses.
-_GROSS_MISS, _GROSS_MISS_WITH_BROKEN_RELATION = 12.0, 5.0
-_CERTAIN = 1e6
+_GROSS_MISS = 12.0
+_GROSS_MISS_WITH_BROKEN_RELATION = 5.0
+
+_CERTAIN = 1e6  # the doubt of a row with a rare state, where a gross miss has 1
 _RARE_STATES = {
     CellState.NULL: Reason.MISSING,
     CellState.INVALID: Reason.WRONG_TYPE,
@@ -33,7 +36,8 @@ class LeftOut(msgspec.Struct, frozen=True):
 
 def without_outliers(encoder: Encoder, frame: Frame) -> tuple[Frame, list[LeftOut]]:
     """The rows to learn from, and for what the others are left out."""
-    doubts, nodes = [], []
+    doubts = []
+    nodes = []
     for rows in frame.batches():
         encoded = encoder.encode(rows, trained_on=True)
         # A value that repeats is real, however far out it lies: a rare tariff, say.

@@ -12,6 +12,7 @@ from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.encoding import Encoder
 
+# Set by hand: more smoothing flags fewer right rows with a rare value, and hides more conflicts between values.
 _PSEUDO_ROWS = 3  # for a rare value; half as many once it has `_WELL_KNOWN` rows of its own
 _WELL_KNOWN = 30
 # Below this share of the rows, a value comes by error as often as by right, and its context has to decide.
@@ -20,8 +21,12 @@ _MOST_SMOOTHED = 0.02  # of a column's rows
 
 
 class Smoothing:
+    """Puts rare categories into random training rows, as right values.
+
+    A column in a relation is left as it is, since the relation says where each value belongs.
+    """
+
     def __init__(self, encoder: Encoder) -> None:
-        """A column in a relation is left as it is, since the relation says where each value belongs."""
         related = {at for relation in encoder.relations for at in relation.members}
         self._encoder = encoder
         self._cumulative = {
@@ -31,14 +36,14 @@ class Smoothing:
         }
 
     def of_frame(self, frame: Frame, rng: np.random.Generator) -> Frame:
-        """Changes it in place."""
+        """Give a few cells a rare value of their column, in place, and return the same frame."""
         for at, rows, codes in self._draw(len(frame), rng):
             frame.values[at, rows] = codes
             frame.states[at, rows] = CellState.OK
         return frame
 
     def of_tokens(self, tokens: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Changes [node, row] in place."""
+        """Give a few cells of [node, row] the token of a rare value, in place, and return the same array."""
         for at, rows, codes in self._draw(tokens.shape[1], rng):
             node = self._encoder.node_of[at]
             book = self._encoder.codebooks[node]
@@ -54,6 +59,7 @@ class Smoothing:
 
 
 def _chances(column: Column) -> np.ndarray:
+    """For each of the column's values, the chance that a row gets it in place of its own."""
     counts = np.array(column.counts, float)
     rows = np.minimum(counts, _PSEUDO_ROWS / (1 + (counts / _WELL_KNOWN) ** 2))
     rows *= np.minimum(counts / (_AS_RARE_AS_ERRORS * counts.sum()), 1) ** 2
