@@ -16,9 +16,14 @@ from dqwatch.models.errors import InputError
 if TYPE_CHECKING:
     from dqwatch.monitor.formats.envelopes.unwrapping import Envelope
 
+# The limits that docs/inputs.md states. Set by hand: far above usual records, yet a bound on what one can cost.
 MAX_RECORD_BYTES = 64 * 2**20
-MAX_DEPTH = 64
-MAX_FIELDS, MAX_PATH_LENGTH = 10_000, 500  # of a record to train on
+MAX_DEPTH = 64  # of objects and arrays
+MAX_FIELDS = 10_000  # of a record to train on
+MAX_PATH_LENGTH = 500  # characters, in a record to train on
+# Set by hand, so that a message which lists names stays short.
+_MOST_LISTED = 6
+_LONGEST_LISTED = 40  # characters
 OTHER_SCHEMA = "other_schema"
 _ARROW_TYPES: list[tuple[set[type], pa.DataType]] = [
     ({int}, pa.int64()),
@@ -71,12 +76,20 @@ UNREADABLE_TEXTS = {
 
 
 class Unreadable(Exception):
+    """One message cannot be decoded, for the reason in `cause`. The others of its batch go on."""
+
     def __init__(self, cause: UnreadableReason) -> None:
         self.cause = cause
 
 
 @dataclass
 class Batch:
+    """Decoded messages: a table of the readable records, and what was odd about any of them.
+
+    There are three ways to count. A *place* is among all the messages, a *position* among those that hold a record
+    (all but the `passed`), and a *row* among the readable records. `len` counts positions.
+    """
+
     table: pa.Table  # a row for each readable record
     unreadable: dict[int, UnreadableReason] = field(default_factory=dict)  # by position among all the records
     foreign: set[int] = field(default_factory=set)  # records that lack most of the model's fields
@@ -101,7 +114,10 @@ class Batch:
 
 
 def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
-    """Whichever type the values' neighbours lead to, the model reads each of them the same."""
+    """Decoded values, whose Python types are `kinds`, as an array: of text, where no one Arrow type holds them all.
+
+    Whichever type the values' neighbours lead to, the model reads each of them the same.
+    """
     present = kinds - {type(None)}
     for allowed, arrow_type in _ARROW_TYPES:
         if present <= allowed:
@@ -113,11 +129,16 @@ def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
 
 
 def required_names(columns: Iterable[Column]) -> set[str]:
+    """The columns that a record must have: those that training found filled, unless their role is `ignore`."""
     return {column.name for column in columns if column.required and column.role is not Role.IGNORE}
 
 
 def check_names(source: str, names: Sequence[str], columns: Sequence[Column] | None) -> list[str]:
-    """Of a table that is to have a model's `columns`. Returns the names that the model does not know."""
+    """Check the column names of a table that is to have a model's `columns`, and return those unknown to the model.
+
+    Raises `InputError`, naming `source`, if a name repeats or a required column is missing. With None for `columns`,
+    as in training, only repeats are refused.
+    """
     if len(set(names)) < len(names):
         twice = next(name for at, name in enumerate(names) if name in names[:at])
         raise InputError(f"{source} has two columns named {twice!r}")
@@ -130,6 +151,7 @@ def check_names(source: str, names: Sequence[str], columns: Sequence[Column] | N
     return [name for name in names if name not in known]
 
 
-def listed(names: Sequence[str], most: int = 6) -> str:
+def listed(names: Sequence[str], most: int = _MOST_LISTED) -> str:
+    """The first `most` names for a message to the user, quoted and cut short, with a count of the rest."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
-    return (", ".join(repr(name[:40]) for name in names[:most]) or "none") + more
+    return (", ".join(repr(name[:_LONGEST_LISTED]) for name in names[:most]) or "none") + more

@@ -30,11 +30,16 @@ class Editable(Protocol):
 
 
 class Codec(Protocol):
+    """Decodes the message bodies of one format, and opens them for repair."""
+
     def decode(self, body: bytes) -> dict[str, Any]:
-        """Raises `Unreadable`, whatever is wrong with the bytes."""
+        """The whole message as nested dictionaries. Raises `Unreadable`, whatever is wrong with the bytes."""
 
     def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
-        """All of them by path, with the values that `decode` gives, where there is a quicker way to that."""
+        """All the bodies at once, with a column for each path and the values that `decode` gives.
+
+        None where the format has no quicker way than `decode`, or these bodies do not allow it.
+        """
 
     def open(self, body: bytes, root: Root, paths: Paths) -> Editable:
-        """Of a body that decodes. Only the `paths` will be asked for."""
+        """The record at `root` of a body that decodes, ready for repair. Only the `paths` will be asked for."""

@@ -13,7 +13,7 @@ from dqwatch.monitor.formats.tables import Edits
 
 
 def arrow_table_of(frame: pd.DataFrame) -> pa.Table:
-    """The index is no field of the records."""
+    """The data frame's columns, named as text. The index is left out, as it is no field of the records."""
     return pa.Table.from_arrays([_array(series) for _, series in frame.items()], [*map(str, frame.columns)])
 
 
@@ -28,8 +28,9 @@ def _array(series: "pd.Series[Any]") -> pa.Array:
 def edited_dataframe(
     frame: pd.DataFrame, edits: Edits, repairs: Mapping[int, list[Repair]], columns: Mapping[str, Column]
 ) -> pd.DataFrame:
-    """A copy, in which every column keeps its type."""
-    repaired, places = frame.copy(), {str(name): at for at, name in enumerate(frame.columns)}
+    """A copy of the data frame with the `edits` of these `repairs` made, in which every column keeps its type."""
+    repaired = frame.copy()
+    places = {str(name): at for at, name in enumerate(frame.columns)}
     changes: dict[str, dict[int, Any]] = {}
     for row, path in ((row, repair.column) for row, own in repairs.items() for repair in own):
         name, *inner = [path] if path in places else path.split(".")

@@ -6,7 +6,7 @@ from typing import Any
 
 from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_FIELDS, MAX_PATH_LENGTH, Unreadable, UnreadableReason
 
-_LONGEST_TOLD = 64
+_LONGEST_TOLD = 64  # characters; set by hand: a longer key is more likely data than a field's name
 # Addresses, hosts, dates and ids are the usual keys of an object that is keyed by data.
 _LOOKS_LIKE_DATA = re.compile(r".@|[.:/\\]|\d.*\d.*\d|[^\w $@#%()€£-]")
 
@@ -31,7 +31,10 @@ class Paths:
 
 
 def flatten(record: dict[str, Any], known: Paths | None = None) -> dict[str, Any]:
-    """Values by path; an array is one value. With no `known` paths, as in training, it enters every object."""
+    """Values by dotted path; an array is one value.
+
+    With no `known` paths, as in training, it enters every object, and raises `Unreadable` for too wide a record.
+    """
     flat: dict[str, Any] = {}
 
     def enter(values: dict[str, Any], prefix: str) -> None:
@@ -49,12 +52,12 @@ def flatten(record: dict[str, Any], known: Paths | None = None) -> dict[str, Any
 
 
 def may_nest_too_deep(json_text: bytes) -> bool:
-    """A quick test that spares most records the walk."""
+    """Whether it has enough brackets to nest past `MAX_DEPTH`: a quick test that spares most records the walk."""
     return json_text.count(b"{") + json_text.count(b"[") > MAX_DEPTH
 
 
 def require_shallow(record: dict[str, Any]) -> None:
-    """Objects and arrays count alike, wherever they are."""
+    """Raise `Unreadable` if the record nests past `MAX_DEPTH`. Objects and arrays count alike, wherever they are."""
     level: list[Any] = [record]
     for _ in range(MAX_DEPTH):
         values = (value for one in level for value in (one.values() if isinstance(one, dict) else one))

@@ -27,7 +27,10 @@ from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.json.fast_path import JsonFastPath
 from dqwatch.monitor.formats.paths import Paths, flatten
 
-_MAX_NEW_FIELDS = 200  # tracked in one batch
+# Tracked in one batch. Set by hand: ample for a new schema, and a bound where every record brings new keys.
+_MAX_NEW_FIELDS = 200
+# Records that must have a field for it to be trained on. Set by hand: a key that only one has is likely data.
+_LEAST_RECORDS_WITH_FIELD = 2
 _NO_PATHS = Paths(())
 
 
@@ -38,18 +41,23 @@ def _decoded(codec: Codec, body: bytes) -> dict[str, Any]:
 
 
 class RecordReader:
-    """Reads the fields of one model."""
+    """Decodes message bodies into a table of one model's columns, and opens single messages for repair."""
 
     def __init__(self, columns: Sequence[Column], codec: Codec = JSON) -> None:
-        self.columns, self.codec = columns, codec
+        self.columns = columns
+        self.codec = codec
         self.names = [column.name for column in columns]
-        self._known, self._required = set(self.names), required_names(columns)
+        self._known = set(self.names)
+        self._required = required_names(columns)
         self._paths = Paths(self.names)
         self._pick = itemgetter(*self.names) if len(columns) > 1 else lambda record: (record[self.names[0]],)
         self._fast_path = JsonFastPath.of(columns) if codec is JSON else None
 
     def read(self, bodies: Sequence[bytes | None], refused: Mapping[int, UnreadableReason] | None = None) -> Batch:
-        """The bodies that are `refused` are not looked at, and are unreadable for that cause."""
+        """Decode a batch, in which None is a tombstone. A bad body is noted as unreadable, and raises nothing.
+
+        The bodies that are `refused`, by their index, are not looked at, and are unreadable for the reason given.
+        """
         batch = None if refused else self._at_once(bodies)
         if batch is None:
             batch = self._one_by_one(bodies, refused or {})
@@ -59,7 +67,7 @@ class RecordReader:
         return batch
 
     def _at_once(self, bodies: Sequence[bytes | None]) -> Batch | None:
-        """Where every record has the model's fields and no others."""
+        """The codec's quick way, where every record has the model's fields and no others; else None."""
         if self.codec is JSON or not (present := [body for body in bodies if body is not None]):
             return None
         try:
@@ -76,7 +84,9 @@ class RecordReader:
     def _one_by_one(self, bodies: Sequence[bytes | None], refused: Mapping[int, UnreadableReason]) -> Batch:
         batch = Batch(pa.table({}))
         cells: list[Any] = []  # row after row
-        known, pick, codec = self._known, self._pick, self.codec
+        known = self._known
+        pick = self._pick
+        codec = self.codec
         for at, body in self._fast_path.read(bodies, cells) if self._fast_path and not refused else enumerate(bodies):
             try:
                 if at in refused:
@@ -98,9 +108,11 @@ class RecordReader:
         return batch
 
     def open(self, body: bytes, batch: Batch, position: int) -> Editable:
+        """The record at `position` of a batch that `read` gave, ready for repair inside its envelope, if any."""
         return open_record(self.codec, body, batch.envelopes.get(position), self._paths)
 
     def _irregular(self, record: dict[str, Any], at: int, batch: Batch) -> tuple[Any, ...]:
+        """The row of a record that is nested or has other fields than the model's. Notes in `batch` how it differs."""
         flat = flatten(record, self._paths)
         if flat.keys() == self._known:
             return self._pick(flat)
@@ -115,7 +127,8 @@ class RecordReader:
         return tuple(map(flat.get, self.names))
 
     def _tabulate(self, cells: list[Any], batch: Batch) -> None:
-        arrays, quoted = {}, {}
+        arrays = {}
+        quoted = {}
         for at, column in enumerate(self.columns):
             values = cells[at :: len(self.columns)]
             kinds = set(map(type, values))
@@ -129,20 +142,29 @@ class RecordReader:
 
 
 def read_all_fields(bodies: Sequence[bytes | None], codec: Codec = JSON) -> Batch:
-    """For training, where no columns are known yet."""
-    batch, records = Batch(pa.table({})), []
+    """Decode bodies for training, where no columns are known yet: a column for each path that the records have.
+
+    A path that only one of several records has is left out. Raises `InputError` past `MAX_COLUMNS`.
+    """
+    batch = Batch(pa.table({}))
+    records = []
     for at, body in enumerate(bodies):
         try:
             envelope, record = unwrap(None if body is None else _decoded(codec, body), _NO_PATHS)
             batch.schemaless |= envelope.schemaless and codec is JSON
-            batch.passed.add(at) if record is None else records.append(flatten(record))
+            if record is None:
+                batch.passed.add(at)
+            else:
+                records.append(flatten(record))
         except Unreadable as error:
             batch.unreadable[at - len(batch.passed)] = error.cause
     seen = Counter(name for record in records for name in record)
-    names = [name for name, count in seen.items() if count >= min(2, len(records)) and name == text_of(name)]
+    least = min(_LEAST_RECORDS_WITH_FIELD, len(records))
+    names = [name for name, count in seen.items() if count >= least and name == text_of(name)]
     if len(names) > MAX_COLUMNS:
         raise InputError(f"the records have {len(names):,} different fields, and the limit is {MAX_COLUMNS:,}")
-    fields, arrays = [], []
+    fields = []
+    arrays = []
     for name in names:
         values = [record.get(name) for record in records]
         kinds = Counter(map(type, values))

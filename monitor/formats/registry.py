@@ -22,20 +22,30 @@ from dqwatch.monitor.formats.wire_format import SchemaId
 _RegisteredSchema = dict[str, Any]  # a schema as the registry gives it
 _NOT_THERE = (40401, 40402, 40403)  # the subject, the version or the schema
 _CONTEXT = re.compile(r":\.[^:]*:")
-_FAILURE_SECONDS = 30  # a schema that is missing may yet be registered or imported
-_MOST_KEPT = 1000
+# How long a failure is remembered, as docs/inputs.md states. Set by hand: a missing schema may yet be registered or
+# imported, but not each of its records should cost a request.
+_FAILURE_SECONDS = 30
+_MOST_KEPT = 1000  # schemas and failures; set by hand, as records with stray ids must not fill the memory
+# Defaults that registry properties override. Set by hand below the client's own (3 retries, 1,000 ms and no timeout),
+# as a batch waits while the registry is asked.
+_RETRIES = 1
+_RETRY_WAIT_MS = 200
+_TIMEOUT_SECONDS = 5
 _BUILT_IN = ("confluent/", "google/protobuf/", "google/type/")
 _log = logging.getLogger("dqwatch")
 
 
 class Registry:
+    """A schema registry's client, which makes a codec of each schema when it is first needed, and caches it."""
+
     def __init__(self, url: str, properties: Mapping[str, str], topic: str | None = None) -> None:
         """Ids are unique only within a context, which the registry finds by the `topic`'s subject."""
         properties = dict(properties)
         given = properties.pop("subject", None)
         # Not every topic has the usual subject, as records may be registered under their own names.
         self._subjects = [given] if given else [f"{topic}-value", None] if topic else [None]
-        self._address, self._has_answered = re.sub(r"//[^/]*@", "//", url), False
+        self._address = re.sub(r"//[^/]*@", "//", url)
+        self._has_answered = False
         self._codecs: dict[SchemaId, Codec] = {}
         self._failures: dict[SchemaId, tuple[UnreadableReason, float]] = {}
         if not url.startswith(("http://", "https://")):
@@ -43,23 +53,29 @@ class Registry:
         # The client insists on naming a cluster, which only Confluent Cloud looks at.
         bearer = {"bearer.auth.logical.cluster": "none"} if "bearer.auth.credentials.source" in properties else {}
         try:
-            settings = {"url": url, "max.retries": 1, "retries.wait.ms": 200, **bearer, **properties}
+            settings = {"url": url, "max.retries": _RETRIES, "retries.wait.ms": _RETRY_WAIT_MS, **bearer, **properties}
             numbers = {name: int(value) for name, value in properties.items() if name.endswith(("retries", ".ms"))}
-            client = SchemaRegistryClient(settings | numbers | {"timeout": float(properties.get("timeout", 5))})
+            timeout = float(properties.get("timeout", _TIMEOUT_SECONDS))
+            client = SchemaRegistryClient(settings | numbers | {"timeout": timeout})
         except (ValueError, TypeError, OSError) as error:
             raise InputError(f"bad registry property: {error}") from error
         # The client's own methods cache by id whatever the format, and drop the subject that tells the context.
         self._get = client._rest_client.get
 
     def codec(self, schema_id: SchemaId) -> Codec:
-        """Raises `Unreadable` only where the registry has answered, so that an outage quarantines nothing."""
+        """The codec for records of that schema id or GUID.
+
+        Raises `Unreadable` for a schema that is unknown or unusable. A registry that fails or cannot be reached raises
+        `OutsideError` instead, so that an outage quarantines nothing.
+        """
         if codec := self._codecs.get(schema_id):
             return codec
-        cause, until = self._failures.get(schema_id, (UnreadableReason.UNKNOWN_SCHEMA, 0.0))
+        reason, until = self._failures.get(schema_id, (UnreadableReason.UNKNOWN_SCHEMA, 0.0))
         if time.monotonic() < until:
-            raise Unreadable(cause)
+            raise Unreadable(reason)
         if len(self._codecs) + len(self._failures) > _MOST_KEPT:
-            self._codecs, self._failures = {}, {}
+            self._codecs = {}
+            self._failures = {}
         try:
             codec = self._codecs[schema_id] = _compile(schema_id, *self._fetch(schema_id))
         except Unreadable as error:
@@ -68,10 +84,11 @@ class Registry:
         return codec
 
     def _fetch(self, schema_id: SchemaId) -> tuple[_RegisteredSchema, dict[str, str]]:
-        if isinstance(schema_id, int) and schema_id >= 2**31:
+        if isinstance(schema_id, int) and schema_id >= 2**31:  # a registry's ids are signed 32-bit integers
             raise Unreadable(UnreadableReason.UNKNOWN_SCHEMA)
         try:
-            schema, references = self._by_id(schema_id), dict[str, str]()
+            schema = self._by_id(schema_id)
+            references = dict[str, str]()
             if schema.get("schemaType") != "JSON":
                 self._follow(schema, references, 0)
         except SchemaRegistryError as error:
@@ -116,7 +133,8 @@ class Registry:
             raise Unreadable(UnreadableReason.UNUSABLE_SCHEMA)
         context = _CONTEXT.match(schema.get("subject") or "")
         for reference in schema.get("references") or ():
-            name, subject = reference["name"], reference["subject"]
+            name = reference["name"]
+            subject = reference["subject"]
             if name not in found and not name.startswith(_BUILT_IN):
                 subject = context[0] + subject if context and not _CONTEXT.match(subject) else subject
                 path = f"subjects/{quote(subject, safe='')}/versions/{reference['version']}"

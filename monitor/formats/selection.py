@@ -13,6 +13,11 @@ from dqwatch.monitor.formats.wire_format import RegistryCodec
 def choose_codec(
     registry: str | None, registry_properties: Mapping[str, str], avro_schema: Path | None, topic: str | None = None
 ) -> Codec:
+    """The codec for a registry's URL, or for a file with the schema of bare Avro; with neither, JSON.
+
+    The `topic` tells the registry which subject to look under. Raises `InputError` if both are given, or for an
+    unusable schema or registry setting.
+    """
     if registry and avro_schema:
         raise InputError("give --registry or --avro-schema, not both: bare Avro can look like a schema id")
     if registry:

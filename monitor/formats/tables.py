@@ -28,14 +28,20 @@ _own_fields = attrgetter(*FINDINGS.names[:-1])
 
 
 def findings_rows(findings: Sequence[ReportedFinding], model: str) -> Iterator[tuple[object, ...]]:
+    """Each finding's values in the order of `FINDINGS`. `model` is the model's id."""
     return ((*_own_fields(finding), model) for finding in findings)
 
 
 def findings_table(findings: Sequence[ReportedFinding], model: str) -> pa.Table:
+    """A row for each finding, with the schema `FINDINGS` also when there are none. `model` is the model's id."""
     return pa.table([*zip(*findings_rows(findings, model))], schema=FINDINGS) if findings else FINDINGS.empty_table()
 
 
 def flattened(table: pa.Table) -> pa.Table:
+    """The table as a model reads it: a column for each field of a struct, by dotted path, and no pandas index.
+
+    Text columns are marked `TYPED_AS_TEXT`.
+    """
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     # pandas saves the index of a filtered table as a column, which is no field of the records.
@@ -86,6 +92,7 @@ def _cast(text: str | None, field: pa.Field | None) -> pa.Array | None:
 
 
 def edited(table: pa.Table, edits: Edits) -> pa.Table:
+    """A copy of a table that is not flattened, with the cells from `edits_of` put in. Its schema stays."""
     touched = {path[:end] for path in edits for end, character in enumerate(path + ".") if character == "."}
     columns = (
         _edited(cells.combine_chunks(), name, edits) if name in touched else cells

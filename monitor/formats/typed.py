@@ -14,13 +14,17 @@ from dqwatch.models.data.columns import Column
 from dqwatch.models.data.repairs import Repair, withdraw
 from dqwatch.monitor.formats.codec import Edited
 
+# Of a decimal. Set by hand: far beyond real amounts, while a wild scale cannot make its arithmetic run for long.
 MOST_DIGITS = 1000
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 
 
 def moment(microseconds: int) -> datetime:
-    """In UTC. A time beyond the calendar is a finding on its cell, and no reason to refuse the record."""
+    """The time that many microseconds after the Unix epoch, in UTC and with no zone.
+
+    One beyond the calendar is `datetime.min` or `max`: a finding on its cell, and no reason to refuse the record.
+    """
     try:
         return _EPOCH + _MICROSECOND * microseconds
     except OverflowError:
@@ -28,6 +32,7 @@ def moment(microseconds: int) -> datetime:
 
 
 def ticks_of(value: object, nanoseconds_a_tick: int) -> int:
+    """A time as a count of ticks since the Unix epoch. Raises ValueError for no time, or one between two ticks."""
     if not isinstance(value, datetime) or value in (datetime.min, datetime.max):
         raise ValueError("no time")
     ticks, rest = divmod((value - _EPOCH) // _MICROSECOND * 1000, nanoseconds_a_tick)
@@ -42,7 +47,7 @@ def single(value: float) -> float:
 
 
 def unscaled(value: object, scale: int) -> int:
-    """Exactly, or else a ValueError."""
+    """The number times 10 to the `scale`, as a decimal type stores it. Raises ValueError unless that is whole."""
     try:
         number = Decimal(text_of(value) or "")
         if abs(number.adjusted()) > MOST_DIGITS:
@@ -57,24 +62,31 @@ def unscaled(value: object, scale: int) -> int:
 
 
 def decimal_of(whole: bytes, scale: int) -> Decimal | float:
-    """One of absurd length is infinite, which is a finding."""
+    """The number of a big-endian two's complement `whole`, with `scale` digits after the point.
+
+    One of absurd length is infinite, which is a finding.
+    """
     if 2 * len(whole) + abs(scale) >= MOST_DIGITS:
         return math.inf
     return Decimal(f"{int.from_bytes(whole, signed=True)}e{-scale}")
 
 
 def twos_complement(whole: int, size: int | None = None) -> bytes:
+    """Big-endian, in `size` bytes or else the fewest that hold it. Raises OverflowError if `size` is too small."""
     return whole.to_bytes(size or (whole + (whole < 0)).bit_length() // 8 + 1, signed=True)
 
 
 def truth_of(value: object) -> bool:
+    """The boolean whose text form is "true" or "false". Raises ValueError for any other value."""
     return bool(("false", "true").index(text_of(value) or ""))
 
 
 class TypedRecord(ABC):
+    """An `Editable` for a format with a schema, where a repair is made only if the field's type can hold it."""
+
     @abstractmethod
     def value(self, path: str) -> Any:
-        """As decoded; None where the record has no such field."""
+        """The field's value as decoded; None where it is null, or the record has no such field."""
 
     @abstractmethod
     def change(self, path: str, value: object, source: str | None) -> Callable[[], None]:
@@ -84,9 +96,11 @@ class TypedRecord(ABC):
         """
 
     @abstractmethod
-    def serialise(self) -> bytes: ...
+    def serialise(self) -> bytes:
+        """The message's body, with the changes that have been made."""
 
     def observed(self, path: str) -> object:
+        """Null, a boolean, an integer or a finite float as it is, a time in ISO 8601, and anything else as text."""
         value = self.value(path)
         plain = isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value))
         return value if plain else f"{value.isoformat()}Z" if isinstance(value, datetime) else text_of(value)

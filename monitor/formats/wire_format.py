@@ -1,4 +1,4 @@
-"""Confluent's framing: a zero byte and a schema id, or a one and a schema's GUID, before a record of that schema."""
+"""Confluent's wire-format prefix: a zero byte and a schema id, or a one and a schema's GUID, before a record."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,19 +13,22 @@ from dqwatch.monitor.formats.codec import Codec, Editable, Edited, Root
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.paths import Paths
 
-_PREFIX_LENGTHS = {b"\0": 5, b"\1": 17}  # by the first byte
+_PREFIX_LENGTHS = {b"\0": 5, b"\1": 17}  # by the first byte, which a 4-byte id or a 16-byte GUID follows
 _PREFIX_HEADER = "__value_schema_id"
 
 SchemaId = int | UUID
 
 
 def schema_prefix_in(headers: Sequence[tuple[str, Any]] | None) -> bytes:
-    """The frame that a producer has put in a header, and not before the value. The last one counts."""
+    """The wire-format prefix that a producer has put in a header, or no bytes. The last such header counts."""
     return next((value or b"" for name, value in reversed(headers or ()) if name == _PREFIX_HEADER), b"")
 
 
 class RegistryCodec:
-    """A record without the frame is read as JSON, so that a topic may be on its way from one to the other."""
+    """Hands each body to the codec of the schema that its wire-format prefix names.
+
+    A body without the prefix is read as JSON, so that a topic may be on its way from one to the other.
+    """
 
     def __init__(self, codec_of: Callable[[SchemaId], Codec]) -> None:
         self._codec_of = codec_of
@@ -37,10 +40,12 @@ class RegistryCodec:
         return self._codec_of(UUID(bytes=body[1:length]) if body[0] else int.from_bytes(body[:length])), length
 
     def decode(self, body: bytes) -> dict[str, Any]:
+        """May ask the registry for the schema, and so raise `OutsideError` as well as `Unreadable`."""
         codec, start = self._split(body)
         return codec.decode(body[start:])
 
     def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
+        """None unless all the bodies name one schema, whose codec has a quick way."""
         length = _PREFIX_LENGTHS.get(bodies[0][:1], 1)
         if len({body[:length] for body in bodies}) > 1:
             return None
@@ -48,6 +53,7 @@ class RegistryCodec:
         return codec.table([body[start:] for body in bodies])
 
     def open(self, body: bytes, root: Root, paths: Paths) -> Editable:
+        """The repaired body keeps its prefix, and so its schema id."""
         codec, start = self._split(body)
         return _Prefixed(body[:start], codec.open(body[start:], root, paths))
 

@@ -10,11 +10,13 @@ from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.verdicts import Verdicts
 
-MODES = (RepairMode.SAFE, RepairMode.LIKELY, RepairMode.ALL)
-_MOST_EXAMPLES = 3
+MODES = (RepairMode.SAFE, RepairMode.LIKELY, RepairMode.ALL)  # the surest first
+_MOST_EXAMPLES = 3  # for each column and mode, as docs/commands.md states; set by hand to keep the output short
 
 
 class Change(msgspec.Struct):
+    """One cell that a repair would change: its value and the new one as text, where None is null."""
+
     row: int
     reason: str
     observed: str | None
@@ -22,6 +24,8 @@ class Change(msgspec.Struct):
 
 
 class ColumnHarm(msgspec.Struct):
+    """What one repair mode would change in one column."""
+
     column: str
     mode: RepairMode
     changed: int = 0  # records
@@ -29,6 +33,8 @@ class ColumnHarm(msgspec.Struct):
 
 
 class Harm:
+    """Counts the changes that each of the `MODES` would make in records that are taken to be right."""
+
     def __init__(self, model: TrainedModel) -> None:
         self.records: Counter[RepairMode] = Counter()  # with a change in any column
         self.by_column = {name: [ColumnHarm(name, mode) for mode in MODES] for name in model.names}

@@ -12,28 +12,28 @@ from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.incidents.drift import DRIFTED_STRETCHES
 from dqwatch.monitor.incidents.tracker import Tracker
 
-_WINDOW_ROWS = 100  # how finely an incident is cut out
-_ROWS_AT_ONCE = 20_000  # bounds the memory for findings
+_WINDOW_ROWS = 100  # set by hand: smaller windows cut an incident out more finely, and take longer
+_ROWS_AT_ONCE = 20_000  # set by hand: large enough to be checked quickly, and a bound on the memory for findings
 
 
 def incident_free_rows(model: TrainedModel, table: pa.Table) -> tuple[np.ndarray, list[str]]:
-    """A mask of the rows outside any incident, and the incidents' causes.
+    """A mask of the rows outside any incident, and each incident's description, as its event gives it.
 
     An incident begins with its first evidence, not with its event.
     """
     free = np.ones(table.num_rows, bool)
-    causes = []
+    descriptions = []
     start = 0
     for observation in Tracker.of(model, "").feed(_windows(model, table)).observations:
         for event in (event for event in observation.events if event.status == "firing"):
             drifted = event.type == "drift"
             lead = (DRIFTED_STRETCHES + 1) * STRETCH if drifted else observation.suspected_rows + _WINDOW_ROWS
             free[max(start - lead, 0) : start] = False
-            causes.append(event.cause)
+            descriptions.append(event.cause)
         end = start + observation.window.rows
         free[start:end] = not observation.active
         start = end
-    return free, causes
+    return free, descriptions
 
 
 def _windows(model: TrainedModel, table: pa.Table) -> list[Window]:

@@ -18,11 +18,14 @@ from dqwatch.monitor.incidents.schema_changes import is_schema_change
 from dqwatch.monitor.incidents.tracker import Observation, Tracker
 
 ColumnReason = tuple[str, str]  # a column and a reason
-_MOST_EXAMPLES = 200
-_MOST_POINTS = 600
+# Both set by hand, so that a long file takes no more memory than a short one.
+_MOST_EXAMPLES = 200  # pairs of column and reason with an example row: many more than the report shows
+_MOST_POINTS = 600  # bars of the chart: fewer than it has units of width
 
 
 class WindowLine(msgspec.Struct):
+    """One line of the file that `check --windows` writes. docs/commands.md describes the fields."""
+
     first_row: int
     rows: int
     flagged: int
@@ -45,18 +48,24 @@ class ChartPoint:
 
 @dataclass
 class Example:
+    """The first record that had some pair of column and reason, with all its findings, for the report."""
+
     row: int
     record: pa.Table | None  # of one row, unless it is unreadable
     findings: list[ReportedFinding]
 
     @property
     def cells(self) -> dict[str, str | None]:
+        """The record's values as text, by column; empty if it is unreadable."""
         columns = zip(self.record.column_names, self.record.columns) if self.record is not None else ()
         return {name: as_texts(plain(cells))[0].as_py() for name, cells in columns}
 
 
 class Summary:
-    """A new schema is only noted: a file with an extra column is not bad data."""
+    """What has been found in a file or table so far: counts, examples, incidents and the points of the chart.
+
+    A new schema is only noted, and is not among the `incidents`: a file with an extra column is not bad data.
+    """
 
     def __init__(
         self,
@@ -66,7 +75,9 @@ class Summary:
         announce: Callable[[AlertEvent, int], object] = lambda event, row: None,
     ) -> None:
         """`announce` gets each event with the row that was being read when it came about."""
-        self.model, self.window_size, self._log = model, window_size, log
+        self.model = model
+        self.window_size = window_size
+        self._log = log
         self._announce = announce
         self.statuses: Counter[Status] = Counter()
         self.found: Counter[ColumnReason] = Counter()
@@ -75,11 +86,14 @@ class Summary:
         self.points: list[ChartPoint] = []
         self.incidents: list[str] = []
         self.notes: list[str] = []
-        self.tracker, self._windower = Tracker.of(model, "file"), Windower(model, window_size)
-        self._windowed, self._point_rows = 0, window_size
+        self.tracker = Tracker.of(model, "file")
+        self._windower = Windower(model, window_size)
+        self._windowed = 0
+        self._point_rows = window_size
 
     @property
     def error_ratio(self) -> float:
+        """The share of flagged, repaired and unreadable records among all but tombstones; 0 while there are none."""
         judged = self.statuses.total() - self.statuses[Status.TOMBSTONE]
         return (judged - self.statuses[Status.CLEAN]) / max(judged, 1)
 
@@ -150,11 +164,9 @@ class Summary:
         if not self.points or self.points[-1].rows >= self._point_rows:
             self.points.append(ChartPoint(new.first_row))
         last = self.points[-1]
-        last.rows, last.flagged, last.incident = (
-            last.rows + new.rows,
-            last.flagged + new.flagged,
-            last.incident or new.incident,
-        )
+        last.rows += new.rows
+        last.flagged += new.flagged
+        last.incident = last.incident or new.incident
 
 
 def _record(verdicts: Verdicts, position: int) -> pa.Table:

@@ -20,10 +20,12 @@ from dqwatch.monitor.formats.envelopes.connect_types import FieldType, described
 from dqwatch.monitor.formats.paths import Paths
 from dqwatch.monitor.formats.typed import TypedRecord, ticks_of, truth_of, twos_complement, unscaled
 
-_BITS = {"int": 31, "long": 63}
+_BITS = {"int": 31, "long": 63}  # without the sign
 
 
 class AvroCodec:
+    """Avro bodies of one writer's schema, with no wire-format prefix. `references` define the types that it names."""
+
     def __init__(self, schema: Schema, references: Sequence[Schema] = ()) -> None:
         self._schema = ReadingSchema(schema, references)
         self._fast_path: AvroFastPath | None = None
@@ -31,6 +33,7 @@ class AvroCodec:
             self._fast_path = None if _has_documents(self._schema.type) else AvroFastPath(self._schema.root)
 
     def decode(self, body: bytes) -> dict[str, Any]:
+        """Dates and timestamps become datetimes, and decimals numbers. Bytes left over make the body unreadable."""
         stream = BytesIO(body)
         try:
             record = schemaless_reader(stream, self._schema.parsed, None)
@@ -41,9 +44,11 @@ class AvroCodec:
         return described(record, self._schema.type)
 
     def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
+        """None unless the schema and all the bodies are plain enough for `AvroFastPath`."""
         return self._fast_path.table(bodies) if self._fast_path else None
 
     def open(self, body: bytes, root: Root, paths: Paths) -> "AvroRecord":
+        """Reads the body again, to find the bytes of each field."""
         return AvroRecord(self._schema, body, root, paths)
 
 
@@ -60,16 +65,24 @@ class _Field(NamedTuple):
 
 
 class AvroRecord(TypedRecord):
+    """One Avro body, with the place of each field's bytes."""
+
     def __init__(self, schema: ReadingSchema, body: bytes, root: Root, paths: Paths) -> None:
-        self._schema, self._body, self._stream = schema, body, BytesIO(body)
-        self._prefix, self._leaves = "".join(f"{name}." for name in root), paths.leaves
+        self._schema = schema
+        self._body = body
+        self._stream = BytesIO(body)
+        self._prefix = "".join(f"{name}." for name in root)
+        self._leaves = paths.leaves
         self._fields: dict[str, _Field] = {}
         self._edits: list[tuple[int, int, bytes]] = []
         self._walk(schema.root, "")
 
     def _walk(self, written: Schema, path: str) -> None:
-        stream, resolve = self._stream, self._schema.resolve
-        start, schema, branch = stream.tell(), written, None
+        stream = self._stream
+        resolve = self._schema.resolve
+        start = stream.tell()
+        schema = written
+        branch = None
         if isinstance(written, list):
             branch = _read(stream, "long")
             schema = written[branch]
@@ -86,11 +99,14 @@ class AvroRecord(TypedRecord):
             self._fields[path] = _Field(start, stream.tell(), written, branch, value)
 
     def value(self, path: str) -> Any:
+        """As it came: changes show only in `serialise`."""
         field = self._fields.get(self._prefix + path)
         return field and field.value
 
     def change(self, path: str, value: object, source: str | None) -> Callable[[], None]:
-        field, other = self._fields.get(self._prefix + path), self._fields.get(f"{self._prefix}{source}")
+        """A swap between fields of one type copies the bytes. Any other value is encoded in the field's own type."""
+        field = self._fields.get(self._prefix + path)
+        other = self._fields.get(f"{self._prefix}{source}")
         if field is None:
             raise ValueError("the schema has no such field")
         same_type = source and other and other.schema == field.schema
@@ -113,6 +129,7 @@ class AvroRecord(TypedRecord):
         raise ValueError("no branch holds it")
 
     def serialise(self) -> bytes:
+        """The original body, in which only the bytes of the changed fields are replaced."""
         body = self._body
         for start, end, new in sorted(self._edits, reverse=True):
             body = body[:start] + new + body[end:]
@@ -130,7 +147,8 @@ def _write(kind: str, value: object) -> bytes:
 
 
 def _encode(schema: Schema, value: object, old: object) -> bytes:
-    kind, text = schema["type"], text_of(value)
+    kind = schema["type"]
+    text = text_of(value)
     if kind == "null" and text is None:
         return b""
     if text is None:

@@ -10,10 +10,12 @@ import pyruhvro
 from dqwatch.monitor.formats.avro.schema import Schema
 
 _PRIMITIVES = ("boolean", "int", "long", "float", "double", "string")
-_FARTHEST_NANOSECONDS = 6e19  # within the calendar, both ways
+_FARTHEST_NANOSECONDS = 6e19  # 1,900 years from the epoch, which both ways is within Python's calendar
 
 
 class AvroFastPath:
+    """Decodes bodies of one schema with pyruhvro, and checks the result by encoding it again."""
+
     def __init__(self, schema: Schema) -> None:
         """Raises ValueError for a schema that has more than primitives, enums, records and their optional forms."""
         if not (isinstance(schema, dict) and schema.get("fields")):
@@ -39,7 +41,10 @@ class AvroFastPath:
         return kind
 
     def table(self, bodies: Sequence[bytes]) -> pa.Table | None:
-        """None unless each body is exactly what its values encode to. Anything odd is for the record-wise reader."""
+        """A column for each path; None unless each body is exactly what its values encode to.
+
+        Anything odd is for the record-wise reader.
+        """
         try:
             records = pyruhvro.deserialize_array(bodies, self._schema)
             records.validate(full=True)  # it does not check that text is UTF-8
@@ -57,7 +62,8 @@ class AvroFastPath:
             for field, inner in zip(cells.type, cells.flatten()):
                 yield from self._columns(inner, f"{path}.{field.name}" if path else field.name)
         elif tick := self._times.get(path):
-            ticks, ends = cells.cast(pa.int64()), pc.min_max(cells).as_py()
+            ticks = cells.cast(pa.int64())
+            ends = pc.min_max(cells).as_py()
             if tick < 1000 or max(abs(end or 0) for end in ends.values()) * tick > _FARTHEST_NANOSECONDS:
                 raise ValueError
             yield path, pc.multiply(ticks, tick // 1000).view(pa.timestamp("us"))

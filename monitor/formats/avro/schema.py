@@ -29,7 +29,9 @@ _MOMENTS = {  # nanoseconds a tick
     **dict.fromkeys(("timestamp-nanos", "local-timestamp-nanos"), 1),
     **MOMENTS,
 }
-_DEEPEST_TYPED = 5  # types that refer to each other could make more paths than there is time for
+# Levels of records in which aliases and JSON in strings are looked for. Set by hand: types that refer to each other
+# could make more paths than there is time for.
+_DEEPEST_TYPED = 5
 _DECIMAL_PARTS = [{"name": "scale", "type": "int"}, {"name": "value", "type": "bytes"}]
 _NEVER_VALID = {"type": "enum", "symbols": []}
 
@@ -70,7 +72,8 @@ def _as_java_reads(schema: Schema) -> Schema:
     inner = {key: _as_java_reads(schema[key]) for key in ("type", "fields", "items", "values") if key in schema}
     schema = {key: value for key, value in (schema | inner).items() if key != "default"}
     if schema.get("logicalType") == "decimal":
-        scale, precision = schema.get("scale", 0), schema.get("precision", MOST_DIGITS)
+        scale = schema.get("scale", 0)
+        precision = schema.get("precision", MOST_DIGITS)
         room = (8 * schema["size"] - 1) * math.log10(2) if "size" in schema and "precision" in schema else math.inf
         if not (type(scale) is type(precision) is int and 0 <= scale <= precision and 0 < precision <= room):
             del schema["logicalType"]
@@ -78,7 +81,10 @@ def _as_java_reads(schema: Schema) -> Schema:
 
 
 class ReadingSchema:
-    """Each named type is defined anew for each depth, up to the limit: fastavro would recurse until it crashed."""
+    """A writer's schema, rewritten so that fastavro decodes times, decimals, floats and maps as the model needs.
+
+    Each named type is defined anew for each depth, up to the limit: fastavro would recurse until it crashed.
+    """
 
     def __init__(self, schema: Schema, references: Sequence[Schema]) -> None:
         self._written: dict[str, Schema] = {}
@@ -93,7 +99,7 @@ class ReadingSchema:
         self.parsed = fastavro.parse_schema(self.root, self._parsed)
 
     def resolve(self, schema: Schema) -> Schema:
-        """A part of `root`, as a union or a dictionary."""
+        """The definition of a part of `root`, which may be given by name: a list for a union, or else a dictionary."""
         return self._defined.get(schema, {"type": schema}) if isinstance(schema, str) else schema
 
     def wrapped(self, schema: Schema) -> Schema:
@@ -124,7 +130,8 @@ class ReadingSchema:
         if isinstance(schema, list):
             return [self._derive(branch, depth) for branch in schema]
         schema = self._written.get(schema, {"type": schema}) if isinstance(schema, str) else schema
-        kind, derived = schema["type"], {"type": schema["type"]}
+        kind = schema["type"]
+        derived = {"type": schema["type"]}
         if kind in _NAMED:
             name = f"{schema['name']}_{depth}".replace(".", "_")
             if name in self._defined:

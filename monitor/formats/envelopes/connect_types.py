@@ -12,8 +12,10 @@ from dqwatch.monitor.formats.batch import MAX_DEPTH, Unreadable
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.typed import MOST_DIGITS, decimal_of, moment, ticks_of, twos_complement, unscaled
 
-_CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium."
-_DAY = 86_400 * 10**9
+_CONNECT = "org.apache.kafka.connect.data."
+_DEBEZIUM = "io.debezium."
+_DAY = 86_400 * 10**9  # nanoseconds
+_LONGEST_SCALE = 3  # characters, with any sign; set by hand to keep a decimal's scale below `MOST_DIGITS`
 # Nanoseconds a tick. Times of day and durations are read as seconds, whatever their unit.
 MOMENTS = {
     **dict.fromkeys((f"{_CONNECT}Date", f"{_DEBEZIUM}time.Date"), _DAY),
@@ -26,8 +28,10 @@ DURATIONS = {
     **dict.fromkeys((f"{_DEBEZIUM}time.MicroTime", f"{_DEBEZIUM}time.MicroDuration"), 10**3),
     **dict.fromkeys((f"{_DEBEZIUM}time.NanoTime", f"{_DEBEZIUM}time.NanoDuration"), 1),
 }
-DECIMAL, VARIABLE_DECIMAL = f"{_CONNECT}Decimal", f"{_DEBEZIUM}data.VariableScaleDecimal"
+DECIMAL = f"{_CONNECT}Decimal"
+VARIABLE_DECIMAL = f"{_DEBEZIUM}data.VariableScaleDecimal"
 JSON_TEXT = f"{_DEBEZIUM}data.Json"
+# Debezium's default placeholder for a value that the database did not send.
 UNAVAILABLE = "__debezium_unavailable_value"
 UNAVAILABLE_BYTES = base64.b64encode(UNAVAILABLE.encode()).decode()
 
@@ -59,6 +63,7 @@ class Described(dict[str, Any]):
 
 
 def described(message: dict[str, Any], kind: FieldType) -> dict[str, Any]:
+    """The message as a `Described` that carries its type, or the message itself where `kind` says nothing."""
     if not kind:
         return message
     found = Described(message)
@@ -67,10 +72,12 @@ def described(message: dict[str, Any], kind: FieldType) -> dict[str, Any]:
 
 
 def seconds_of(ticks: int, nanoseconds: int) -> float:
+    """A duration or time of day in seconds, from ticks of so many `nanoseconds` each."""
     return ticks / (10**9 // nanoseconds)
 
 
 def duration_ticks(seconds: object, nanoseconds: int) -> int:
+    """The reverse of `seconds_of`. Raises ValueError for no number, or one between two ticks."""
     ticks, rest = divmod(unscaled(seconds, 9), nanoseconds)
     if rest:
         raise ValueError("finer than the field")
@@ -78,7 +85,10 @@ def duration_ticks(seconds: object, nanoseconds: int) -> int:
 
 
 def variable_decimal(value: object, old_scale: object) -> tuple[int, bytes]:
-    """The scale and the bytes. The scale stays, unless the value needs more digits."""
+    """The scale and the bytes of a number as Debezium's VariableScaleDecimal. Raises ValueError for no number.
+
+    The `old_scale` stays, unless the value needs more digits.
+    """
     unscaled(value, MOST_DIGITS)  # raises for what is no number
     needed = -int(Decimal(text_of(value) or "").normalize().as_tuple().exponent)
     scale = max(needed, old_scale if type(old_scale) is int and old_scale < MOST_DIGITS else 0, 0)
@@ -143,7 +153,7 @@ _ENCODINGS = {
 def _encoding(name: object, parameters: object) -> LogicalType | None:
     if name == DECIMAL and isinstance(parameters, dict):
         scale = str(parameters.get("scale"))
-        if len(scale) < 4 and scale.removeprefix("-").isdecimal():
+        if len(scale) <= _LONGEST_SCALE and scale.removeprefix("-").isdecimal():
             return LogicalType(partial(_read_decimal, int(scale)), partial(_write_decimal, int(scale)))
     return _ENCODINGS.get(name) if isinstance(name, str) else None
 
@@ -155,7 +165,10 @@ def _fields(schema: object) -> dict[str, dict[str, Any]]:
 
 
 def of_connect_schema(schema: object, root: tuple[str, ...] = ()) -> FieldType:
-    """The type at `root` of the `schema` that Connect's JsonConverter puts in each message. It may be anything."""
+    """The type at `root` of the `schema` that Connect's JsonConverter puts in each message.
+
+    The schema may be any JSON value: what is malformed in it gives an empty type.
+    """
     if root:
         return of_connect_schema(_fields(schema).get(root[0]), root[1:])
     if isinstance(schema, dict) and (encoding := _encoding(schema.get("name"), schema.get("parameters"))):
@@ -167,7 +180,7 @@ def of_connect_schema(schema: object, root: tuple[str, ...] = ()) -> FieldType:
 
 
 def of_json_schema(schema: object, depth: int = 0) -> FieldType:
-    """Of a JSON Schema from Connect's converter, which gives a logical type's name as its title."""
+    """The type that a JSON Schema from Connect's converter describes, which has logical types' names as titles."""
     if not isinstance(schema, dict) or depth > MAX_DEPTH:
         return FieldType()
     if encoding := _encoding(schema.get("title"), schema.get("connect.parameters")):

@@ -21,14 +21,19 @@ Place = tuple[str, str]  # the path of a document in the message, or "" for the 
 
 
 def open_record(codec: Codec, body: bytes, envelope: Envelope | None, paths: Paths) -> Editable:
+    """The record in a message, ready for repair by the model's own paths. `envelope` is None for a bare record."""
     if envelope and (envelope.encodings or envelope.moved):
         return _EnvelopedRecord(codec, body, envelope, paths)
     return codec.open(body, envelope.root if envelope else (), paths)
 
 
 class _EnvelopedRecord:
+    """An `Editable` whose fields are renamed, encoded, or inside a document: a JSON object in a string."""
+
     def __init__(self, codec: Codec, body: bytes, envelope: Envelope, paths: Paths) -> None:
-        self._codec, self._body, self._envelope = codec, body, envelope
+        self._codec = codec
+        self._body = body
+        self._envelope = envelope
         self._documents = [path for path, encoding in envelope.encodings.items() if encoding is DOCUMENT]
         self._paths = {"": paths}
         if self._documents or envelope.moved:
@@ -66,14 +71,16 @@ class _EnvelopedRecord:
 
     def _value(self, column: str) -> Any:
         place = self._place(column)
-        encoding, raw = self._envelope.encodings.get(place[1]) if not place[0] else None, self._raw(place)
+        encoding = self._envelope.encodings.get(place[1]) if not place[0] else None
+        raw = self._raw(place)
         with suppress(ValueError):
             return encoding.read(raw) if encoding and raw is not None else raw
         return raw
 
     def _translated(self, repair: Repair) -> Repair:
         """As the editor of its place needs it. Raises ValueError where the place cannot hold it."""
-        place, partner = self._place(repair.column), repair.swap_with and self._place(repair.swap_with)
+        place = self._place(repair.column)
+        partner = repair.swap_with and self._place(repair.swap_with)
         encodings = self._envelope.encodings
         encoding = None if place[0] else encodings.get(place[1])
         if not self._open(place[0]):

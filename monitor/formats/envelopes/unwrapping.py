@@ -23,7 +23,7 @@ from dqwatch.monitor.formats.paths import Paths
 
 # In a text column, in a binary one as JSON writes it, and in an array.
 _PLACEHOLDERS = pa.array([UNAVAILABLE, UNAVAILABLE_BYTES, f'["{UNAVAILABLE}"]'])
-_OPERATIONS = ("c", "r", "u", "d", "t", "m")
+_OPERATIONS = ("c", "r", "u", "d", "t", "m")  # Debezium's create, read, update, delete, truncate and message
 _CLOUD_EVENT = {"specversion", "id", "source", "type", "data"}
 
 
@@ -38,16 +38,25 @@ class Envelope:
 
 
 def unwrap(message: dict[str, Any] | None, known: Paths) -> tuple[Envelope, dict[str, Any] | None]:
-    """The record is None where there is none to judge, as in a delete. A model's `known` fields are no envelope."""
-    envelope, outermost = Envelope(), known.outermost
+    """The envelope of a decoded message, and the record inside it, with its logical types decoded in place.
+
+    The record is None where there is none to check, as in a delete. A model's `known` fields are no envelope.
+    """
+    envelope = Envelope()
+    outermost = known.outermost
     registered = message.type if isinstance(message, Described) else None
-    schema, typed_from, changed = None, 0, False
+    schema = None
+    typed_from = 0
+    changed = False
     if message and "data" not in outermost and message.keys() >= _CLOUD_EVENT and isinstance(message["data"], dict):
         changed = "iodebeziumop" in message
-        envelope.root, message = ("data",), message["data"]
+        envelope.root = ("data",)
+        message = message["data"]
     if message and _is_connect_wrapper(message) and "payload" not in outermost:
-        schema, typed_from = message["schema"], len(envelope.root) + 1
-        envelope.root, message = (*envelope.root, "payload"), message["payload"]
+        schema = message["schema"]
+        typed_from = len(envelope.root) + 1
+        envelope.root = (*envelope.root, "payload")
+        message = message["payload"]
     if message and (changed or _is_change_event(message)) and "after" not in outermost:
         after = message.get("after")
         if isinstance(after, str) and after.startswith("{"):  # MongoDB's connector gives the document as text
@@ -55,7 +64,8 @@ def unwrap(message: dict[str, Any] | None, known: Paths) -> tuple[Envelope, dict
             envelope.moved = {name: f"after.{name}" for name in known.leaves}
             return envelope, JSON.decode(after.encode(errors="replace"))
         if isinstance(after, dict | None):
-            envelope.root, message = (*envelope.root, "after"), after
+            envelope.root = (*envelope.root, "after")
+            message = after
             envelope.schemaless = not schema
     if message and (schema or registered):
         kind = of_connect_schema(schema, envelope.root[typed_from:]) if schema else _at(registered, envelope.root)

@@ -15,7 +15,10 @@ _decode_strictly = msgspec.json.Decoder(dict).decode
 
 
 class JsonCodec:
+    """The default format: each body is one JSON object in UTF-8."""
+
     def decode(self, body: bytes) -> dict[str, Any]:
+        """Also takes a byte order mark, NaN and Infinity, which strict JSON does not."""
         try:
             record = _decode_strictly(body)
         except (ValueError, RecursionError):
@@ -25,9 +28,11 @@ class JsonCodec:
         return record
 
     def table(self, bodies: Sequence[bytes]) -> None:
+        """Always None: JSON's quick way needs the model's columns, and is `JsonFastPath`."""
         return None
 
     def open(self, body: bytes, root: Root, paths: Paths) -> JsonRecord:
+        """A repair replaces the bytes of its field alone."""
         return JsonRecord(body, root, paths)
 
 
@@ -36,7 +41,7 @@ JSON = JsonCodec()
 
 def _decode_leniently(body: bytes) -> dict[str, Any]:
     """Producers write NaN and Infinity, which is a fault of one cell and not of the record."""
-    if body.startswith(b"\0\0") and len(body) > 5:
+    if body.startswith(b"\0\0") and len(body) > 5:  # the five bytes of a wire-format prefix, with an id below 2**24
         raise Unreadable(UnreadableReason.NO_REGISTRY)
     try:
         record = json.loads(body.decode("utf-8-sig"))

@@ -34,7 +34,8 @@ class JsonRecord:
 
     def __init__(self, body: bytes, root: Root, paths: Paths) -> None:
         self.text = body.decode()
-        self._root, self._parents = root, paths.parents
+        self._root = root
+        self._parents = paths.parents
         self._spans: dict[str, tuple[int, int]] = {}
         self._ends: dict[str, int] = {}  # by prefix, where a field could be added to an object that has some
         self._scanned = False
@@ -42,7 +43,8 @@ class JsonRecord:
 
     def _span(self, path: str) -> tuple[int, int] | None:
         if path not in self._spans and not self._scanned and not self._find(path):
-            start, self._scanned = self.text.index("{"), True
+            start = self.text.index("{")
+            self._scanned = True
             for key in self._root:
                 start = self._scan(start, "", ())[0][key].start
             self._note(self._scan(start, "", self._parents)[0], "")
@@ -59,10 +61,13 @@ class JsonRecord:
 
     def _scan(self, at: int, prefix: str, parents: Container[str]) -> tuple[dict[str, _Member], int]:
         """An object's members as a decoder keeps them, and its end. It enters only the objects that are `parents`."""
-        text, at, members = self.text, at + 1, {}
+        text = self.text
+        at += 1
+        members = {}
         while member := _MEMBER.match(text, at):
             key = json.loads(f'"{member[1]}"') if "\\" in member[1] else member[1]
-            start, inner = member.end(), None
+            start = member.end()
+            inner = None
             if scalar := _SCALAR.match(text, start):
                 at = scalar.end()
             elif text[start] == "{" and prefix + key in parents:
@@ -80,6 +85,7 @@ class JsonRecord:
                 self._note(inner, f"{prefix}{key}.")
 
     def token(self, path: str) -> str | None:
+        """The field's JSON text as it was written, with any quotes; None where the record has no such field."""
         span = self._span(path)
         return self.text[span[0] : span[1]] if span else None
 
@@ -117,7 +123,8 @@ class JsonRecord:
     def _token_for(self, repair: Repair, column: Column) -> str:
         if repair.swap_with:
             return self.token(repair.swap_with) or "null"
-        old, value = self.token(repair.column) or "", repair.value
+        old = self.token(repair.column) or ""
+        value = repair.value
         if isinstance(value, JsonText):
             return value
         if isinstance(value, float):

@@ -10,12 +10,17 @@ from dqwatch.models.data.columns import Column, Role
 from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_RECORD_BYTES, required_names
 from dqwatch.monitor.formats.paths import may_nest_too_deep
 
-_MOST_MISSES = 50  # and a tenth of the records: then trying costs more than it saves
+# Past both this many misses and one in so many records, the rest of a batch is not tried. Set by hand: a miss is
+# decoded twice, while a few odd records should not cost the others their quick way.
+_MOST_MISSES = 50
+_RECORDS_PER_MISS = 10
 _SCALAR = int | float | str | bool | None
 Tree = dict[str, Any]  # by field, a column's number or the inner fields
 
 
 class JsonFastPath:
+    """A msgspec decoder made for one model's columns. What it refuses is left to the general reader."""
+
     def __init__(self, tree: Tree, required: set[int], containers: bool) -> None:
         """Unless its columns may hold `containers`, a record that has one is left to the reader that limits depth."""
         paths: dict[int, str] = {}
@@ -26,10 +31,11 @@ class JsonFastPath:
 
     @classmethod
     def of(cls, columns: Sequence[Column]) -> "JsonFastPath | None":
-        """None where the columns' names make no plain tree."""
+        """The fast path for these columns; None where their names make no plain tree, or under two are required."""
         tree: Tree = {}
         for at, column in enumerate(columns):
-            branch, (*parents, last) = tree, column.name.split(".")
+            branch = tree
+            *parents, last = column.name.split(".")
             for parent in parents:
                 branch = branch.setdefault(parent, {}) if isinstance(branch, dict) else branch
             if not isinstance(branch, dict) or last in branch or len(parents) >= MAX_DEPTH:
@@ -45,7 +51,10 @@ class JsonFastPath:
 
     def read(self, bodies: Sequence[bytes | None], cells: list[Any]) -> Iterator[tuple[int, bytes | None]]:
         """Adds each row to `cells`, and yields each body that it cannot read when that one's turn has come."""
-        decode, row, add, misses = self._decode, self._row, cells.extend, 0
+        decode = self._decode
+        row = self._row
+        add = cells.extend
+        misses = 0
         containers = self._containers
         for at, body in (numbered := enumerate(bodies)):
             try:
@@ -55,7 +64,7 @@ class JsonFastPath:
             except (ValueError, RecursionError):
                 misses += 1
             yield at, body
-            if misses > _MOST_MISSES and misses > at / 10:
+            if misses > _MOST_MISSES and misses > at / _RECORDS_PER_MISS:
                 yield from numbered
 
 

@@ -29,16 +29,21 @@ from dqwatch.monitor.formats.typed import (
 )
 
 Convert = Callable[[Any], Any]
-_TIMESTAMP, _DECIMAL = "google.protobuf.Timestamp", "confluent.type.Decimal"
-_DATE, _TIME_OF_DAY = "google.type.Date", "google.type.TimeOfDay"
+_TIMESTAMP = "google.protobuf.Timestamp"
+_DECIMAL = "confluent.type.Decimal"
+_DATE = "google.type.Date"
+_TIME_OF_DAY = "google.type.TimeOfDay"
 _WRAPPERS = "google/protobuf/wrappers.proto"
 _RENAMED = {"confluent/type/decimal.proto": "confluent/types/decimal.proto"}  # Java's name, and Python's
 
 
 class ProtobufCodec:
+    """The message types of one .proto file. Each body starts with Confluent's message indexes, which pick its type."""
+
     def __init__(self, file: bytes, references: Mapping[str, bytes]) -> None:
         """Takes serialised file descriptors; the references are by the name that they are imported as."""
-        self._pool, self._references = descriptor_pool.DescriptorPool(), references
+        self._pool = descriptor_pool.DescriptorPool()
+        self._references = references
         self._added: set[str] = set()
         self._file = self._add("dqwatch-root.proto", file)
         self._types: dict[bytes, tuple[type[Message], Convert]] = {}
@@ -53,7 +58,8 @@ class ProtobufCodec:
         return file
 
     def _type_at(self, indexes: list[int]) -> Descriptor:
-        names, candidates = [self._file.package], self._file.message_type
+        names = [self._file.package]
+        candidates = self._file.message_type
         for index in indexes:
             names.append(candidates[index].name)
             candidates = candidates[index].nested_type
@@ -71,17 +77,21 @@ class ProtobufCodec:
             raise Unreadable(UnreadableReason.INVALID_PROTOBUF) from error
 
     def decode(self, body: bytes) -> dict[str, Any]:
+        """Enums become their names, and well-known types single values. Only a field with presence can be null."""
         _, message, convert = self._parse(body)
         return convert(message)
 
     def table(self, bodies: Sequence[bytes]) -> None:
+        """Always None: Protobuf is read message by message."""
         return None
 
     def open(self, body: bytes, root: Root, paths: Paths) -> "ProtobufRecord":
+        """A repair writes the whole message again, behind the same message indexes."""
         return ProtobufRecord(*self._parse(body)[:2], root)
 
 
 def built_in(name: str) -> bytes:
+    """The serialised descriptor of a file that needs no reference, such as Google's own. Raises KeyError for others."""
     try:
         return descriptor_pool.Default().FindFileByName(name).serialized_pb
     except KeyError:
@@ -93,7 +103,12 @@ def _indexes(body: bytes) -> tuple[list[int], int]:
     numbers: list[int] = []
     at = 0
     while not numbers or len(numbers) <= numbers[0]:
-        number, at = (body[at], at + 1) if body[at] < 128 else (body[at] - 128 + 128 * body[at + 1], at + 2)
+        if body[at] < 128:
+            number = body[at]
+            at += 1
+        else:  # the high bit says that a second byte follows
+            number = body[at] - 128 + 128 * body[at + 1]
+            at += 2
         if number % 2 or len(numbers) > MAX_DEPTH:
             raise IndexError
         numbers.append(number // 2)
@@ -162,13 +177,16 @@ _reader_of = cache(_fields_reader)
 
 
 class ProtobufRecord(TypedRecord):
-    """Fields that the schema does not name are kept."""
+    """One parsed message, which repairs change in place. Fields that the schema does not name are kept."""
 
     def __init__(self, prefix: bytes, message: Message, root: Root) -> None:
-        self._prefix, self._message, self._root = prefix, message, root
+        self._prefix = prefix
+        self._message = message
+        self._root = root
 
     def _find(self, path: str) -> tuple[Message, FieldDescriptor]:
-        message, (*parents, last) = self._message, [*self._root, *path.split(".")]
+        message = self._message
+        *parents, last = [*self._root, *path.split(".")]
         for name in parents:
             field = message.DESCRIPTOR.fields_by_name.get(name)
             if field is None or not field.message_type or field.is_repeated or not message.HasField(name):
@@ -179,6 +197,7 @@ class ProtobufRecord(TypedRecord):
         return message, field
 
     def value(self, path: str) -> Any:
+        """With the changes made so far. A field that tracks presence and is unset is None."""
         try:
             message, field = self._find(path)
         except ValueError:
@@ -189,6 +208,7 @@ class ProtobufRecord(TypedRecord):
         return convert(getattr(message, field.name)) if convert else getattr(message, field.name)
 
     def change(self, path: str, value: object, source: str | None) -> Callable[[], None]:
+        """Refuses a repeated field, and one whose `oneof` has another field set. None clears the field."""
         message, field = self._find(path)
         rival = field.containing_oneof and message.WhichOneof(field.containing_oneof.name)
         if field.is_repeated or rival not in (None, field.name):
@@ -201,7 +221,8 @@ class ProtobufRecord(TypedRecord):
             new = _scalar(field, value)
             type(message)(**{field.name: new})  # raises where it is out of range
             return partial(setattr, message, field.name, new)
-        old, twin = getattr(message, field.name), self._find(source) if source else None
+        old = getattr(message, field.name)
+        twin = self._find(source) if source else None
         new = type(old)()
         if twin and twin[1].message_type is field.message_type:
             new.CopyFrom(getattr(twin[0], twin[1].name))
@@ -210,6 +231,7 @@ class ProtobufRecord(TypedRecord):
         return partial(old.CopyFrom, new)
 
     def serialise(self) -> bytes:
+        """The message indexes and the message, encoded anew, so that other bytes than a repair's may differ."""
         return self._prefix + self._message.SerializePartialToString()
 
 

@@ -14,11 +14,14 @@ from dqwatch.monitor.formats.protobuf.codec import built_in
 
 _IMPORT = re.compile(r"""(?:^|;)\s*import\s*(?:public|weak)?\s*["']([^"']+)["']""", re.MULTILINE)
 _OWN_NAME = "dqwatch-source.proto"
-_COMPILE_SECONDS = 30
+_COMPILE_SECONDS = 30  # set by hand: ample for protoc on a busy machine, and a bound on how long a batch waits for it
 
 
 def descriptor_of(schema: str, references: Mapping[str, bytes]) -> bytes:
-    """The `references` are descriptors, by the name that they are imported as. Raises ValueError for a bad schema."""
+    """The schema as a serialised file descriptor. Raises ValueError for source text that does not compile.
+
+    The `references` are descriptors, by the name that they are imported as.
+    """
     try:
         return base64.b64decode(schema, validate=True)
     except ValueError:

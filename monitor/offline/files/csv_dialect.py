@@ -13,9 +13,14 @@ from dqwatch.models.errors import InputError
 _SEPARATORS = ",;\t|"
 _GROUPING = {".": r"[,'’ \x{a0}\x{202f}]", ",": r"[.'’ \x{a0}\x{202f}]"}  # noqa: RUF001 (Swiss grouping)
 _EITHER = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+# Cells looked at in each column of a chunk. Set by hand: enough to tell, at a small part of the cost of them all.
+_CELLS_FOR_TYPE = 500
+_CELLS_FOR_MARK = 2000
+_NUMERIC_SHARE = 0.5  # of the filled cells; set by hand at a plain majority, as a column of numbers may have words too
 
 
 def is_blank(cells: Sequence[str]) -> bool:
+    """Whether a row has nothing but white space in its cells."""
     return not "".join(cells).strip()
 
 
@@ -28,7 +33,8 @@ def find_header(lines: list[str], known: Collection[str]) -> tuple[str, int]:
         return count * (usual > 1), usual
 
     separator = max(_SEPARATORS, key=width)
-    rows, usual = list(csv.reader(lines, delimiter=separator)), width(separator)[1]
+    rows = list(csv.reader(lines, delimiter=separator))
+    usual = width(separator)[1]
     named = [sum(cell.strip() in known for cell in row) for row in rows]
     if any(named):
         return separator, named.index(max(named))
@@ -56,16 +62,21 @@ def _signed(cells: pa.Array) -> pa.Array:
 
 
 def holds_numbers(cells: pa.Array) -> bool:
-    filled = _matching(_signed(cells[:500]), r"\S")
+    """Whether most of the filled cells at a column's start are numbers, with either decimal mark."""
+    filled = _matching(_signed(cells[:_CELLS_FOR_TYPE]), r"\S")
     either = "|".join([NUMBER_PATTERN, *map(_written_with, ".,")])
-    return len(_matching(filled, either)) > 0.5 * len(filled)
+    return len(_matching(filled, either)) > _NUMERIC_SHARE * len(filled)
 
 
 def find_decimal_mark(columns: dict[str, pa.Array], separator: str) -> str | None:
-    """None while no number has shown it. Stops where numbers could be read either way."""
-    votes, doubtful = dict.fromkeys(".,", 0), None
+    """The mark, "." or ",", that most numbers in these columns show; None while no number has shown it.
+
+    Raises `InputError` where none shows it, and one such as 1,234 could be read either way.
+    """
+    votes = dict.fromkeys(".,", 0)
+    doubtful = None
     for name, cells in columns.items():
-        cells = _matching(_signed(cells[:2000]), r"[.,]")
+        cells = _matching(_signed(cells[:_CELLS_FOR_MARK]), r"[.,]")
         unclear = pc.match_substring_regex(cells, _EITHER)
         for mark in votes:
             votes[mark] += len(_matching(cells.filter(pc.invert(unclear)), _written_with(mark)))

@@ -27,12 +27,18 @@ from dqwatch.monitor.offline.files.base import (
     open_text,
 )
 
-_SNIFFED_LINES = 200
+_SNIFFED_LINES = 200  # for the separator and the header; set by hand, so that records outnumber any title rows
+_LEAST_WIDTH = 36  # a narrower file is chunked as if it had so many columns; set by hand, for about `CHUNK_ROWS` rows
+# A first row in which more than one name in so many is a number is taken for a record. Set by hand: a header may have
+# a few, such as years.
+_NAMES_PER_NUMBER = 3
 _BOM = "\ufeff"
 
 
 @dataclass
 class _Part:
+    """The text of one chunk, line by line as it was read, and the rows that it holds."""
+
     lines: list[str] = field(default_factory=list)
     size: int = 0
     rows: list[list[str]] = field(default_factory=list)
@@ -40,6 +46,8 @@ class _Part:
 
 
 class CsvFile(DataFile):
+    """Delimited text, whose separator, header row and decimal mark are worked out from the file itself."""
+
     _separator: str
     _padded: bool
     _places: dict[str, int]
@@ -47,8 +55,10 @@ class CsvFile(DataFile):
     _part: _Part
 
     def chunks(self) -> Iterator[Chunk]:
+        """Every cell is text, and numbers get a decimal point. A row of the wrong width is unreadable."""
         csv.field_size_limit(MAX_RECORD_BYTES)
-        encoding, self._decimal = self.options.encoding, self.options.decimal
+        encoding = self.options.encoding
+        self._decimal = self.options.decimal
         try:
             with open_text(self.path, "r", is_compressed(self.path), encoding) as file:
                 yield from self._read(iter(lambda: file.readline(MAX_RECORD_BYTES), ""))
@@ -79,7 +89,8 @@ class CsvFile(DataFile):
         try:
             header = [name.strip() for name in next(islice(reader, above, None))]
             self._take_header(header)
-            begin, most_rows = len(part.lines), CHUNK_CELLS // max(len(header), 36)
+            begin = len(part.lines)
+            most_rows = CHUNK_CELLS // max(len(header), _LEAST_WIDTH)
             for row in reader:
                 if (row and row[0].strip()) or not csv_dialect.is_blank(row):
                     part.rows.append(row)
@@ -94,7 +105,7 @@ class CsvFile(DataFile):
 
     def _take_header(self, header: list[str]) -> None:
         names = [name for name in header if name]
-        numeric = sum(bool(re.match(NUMBER_PATTERN, name)) for name in names) > len(names) / 3
+        numeric = sum(bool(re.match(NUMBER_PATTERN, name)) for name in names) > len(names) / _NAMES_PER_NUMBER
         numbered = all(name.isdecimal() for name in names) and names == sorted(names, key=int)
         if self.columns is None and numeric and not numbered:
             raise InputError(f"{self.path} seems to have no header: its first row holds numbers")
@@ -121,6 +132,8 @@ class CsvFile(DataFile):
 
     @contextmanager
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
+        """Keeps the file's dialect and encoding, and withdraws a repair that the encoding cannot hold."""
+
         def write(chunk: Chunk, repairs: Mapping[int, list[Repair]]) -> dict[int, list[Repair]]:
             part: _Part = chunk.original
             written = {}
@@ -143,7 +156,9 @@ class CsvFile(DataFile):
 
     def _repaired(self, text: str, row: list[str], repairs: list[Repair]) -> str:
         """The other cells keep their quotes, and the row its line ending."""
-        written, padding, at = [], [], 0
+        written = []
+        padding = []
+        at = 0
         for cell in row:
             padding.append(" " * (len(text) - at - len(text[at:].lstrip(" "))) if self._padded else "")
             at += len(padding[-1])

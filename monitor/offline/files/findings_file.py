@@ -27,6 +27,10 @@ def _inert(cell: object) -> object:
 
 @contextmanager
 def findings_writer(path: Path, model: str) -> Iterator[Callable[[Sequence[ReportedFinding]], object]]:
+    """A function that adds findings to `path`, in the format of its extension. `model` is the model's id.
+
+    The file appears whole or not at all. In CSV, text that a spreadsheet would run gets an apostrophe before it.
+    """
     kind = format_of(path)
     with replacing(path) as scratch:
         if kind is ParquetFile:

@@ -12,7 +12,10 @@ from dqwatch.monitor.offline.files.base import is_compressed, open_bytes
 
 @contextmanager
 def json_lines_writer(path: Path | None) -> Iterator[Callable[[object], object]]:
-    """The file appears whole or not at all, also when it is empty. With no path, the lines go nowhere."""
+    """A function that writes an object as a line of `path`. With no path, the lines go nowhere.
+
+    The file appears whole or not at all, also when it is empty.
+    """
     if path is None:
         yield lambda line: None
         return

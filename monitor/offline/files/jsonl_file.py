@@ -21,13 +21,18 @@ from dqwatch.monitor.offline.files.base import (
     open_bytes,
 )
 
+_BLANK_LINE_BYTES = len(codecs.BOM_UTF8 + b"\r\n")  # an empty first line, with a byte order mark
+
 
 def _is_record(line: bytes) -> bool:
-    return not line.isspace() and (len(line) > 5 or bool(line.removeprefix(codecs.BOM_UTF8).strip()))
+    return not line.isspace() and (len(line) > _BLANK_LINE_BYTES or bool(line.removeprefix(codecs.BOM_UTF8).strip()))
 
 
 class JsonLinesFile(DataFile):
+    """One JSON object a line, each read like a message of a topic, with any envelope."""
+
     def chunks(self) -> Iterator[Chunk]:
+        """A bad line is an unreadable record, but a file that starts as no JSON Lines of the model is refused."""
         read = read_all_fields if self.columns is None else RecordReader(self.columns).read
         for index, lines in enumerate(self._line_groups()):
             bodies = [line for line in lines if _is_record(line)]
@@ -47,19 +52,21 @@ class JsonLinesFile(DataFile):
                 size += len(line)
                 if len(lines) == CHUNK_ROWS or size > CHUNK_BYTES:
                     yield lines
-                    lines, size = [], 0
+                    lines = []
+                    size = 0
         if lines:
             yield lines
 
     def _check_start(self, batch: Batch, bodies: list[bytes]) -> None:
         if len(batch.unreadable) == len(bodies) or (0 in batch.unreadable and bodies[0].strip() in (b"[", b"{")):
-            cause = UNREADABLE_TEXTS[batch.unreadable[0]]
-            raise InputError(f"{self.path} is not JSON Lines, with one UTF-8 object a line: in the first, {cause}")
+            reason = UNREADABLE_TEXTS[batch.unreadable[0]]
+            raise InputError(f"{self.path} is not JSON Lines, with one UTF-8 object a line: in the first, {reason}")
         if batch.foreign and len(batch.foreign) + len(batch.unreadable) == len(batch):
             self.check_names([*flatten(JSON.decode(bodies[batch.places()[min(batch.foreign)]]), Paths(self.by_name))])
 
     @contextmanager
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
+        """Only the bytes of the repaired fields change."""
         reader = RecordReader(self.columns or ())
 
         def write(chunk: Chunk, repairs: Mapping[int, list[Repair]]) -> dict[int, list[Repair]]:

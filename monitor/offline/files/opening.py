@@ -18,6 +18,7 @@ _FORMATS: dict[str, type[DataFile]] = {
 
 
 def format_of(path: Path) -> type[DataFile]:
+    """The class for the extension, less any .gz. Raises `InputError` for one that is not known."""
     found = _FORMATS.get((path.with_suffix("") if is_compressed(path) else path).suffix.lower())
     if found is None:
         raise InputError(f"cannot tell the format of {path}: the name should end in .csv, .parquet or .jsonl")
@@ -25,6 +26,10 @@ def format_of(path: Path) -> type[DataFile]:
 
 
 def open_data(path: Path, columns: Sequence[Column] | None, options: TextOptions) -> DataFile:
+    """The file in the format of its extension, not yet read. Raises `InputError` for no file, or an unknown format.
+
+    With a model's `columns` it reads those; with None, all that the file has.
+    """
     if not path.is_file():
         raise InputError(f"{path} is a folder, not a file" if path.is_dir() else f"there is no file at {path}")
     return format_of(path)(path, columns, options)

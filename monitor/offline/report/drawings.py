@@ -6,13 +6,23 @@ from dataclasses import dataclass
 
 from dqwatch.monitor.offline.summary import ChartPoint
 
-WIDTH, HEIGHT = 840, 200
-RADIUS = 190
-_MOST_NODES = 60
+# All set by hand, for how the page looks.
+WIDTH = 840  # of the chart
+HEIGHT = 200
+RADIUS = 190  # of the feature graph's ring
+_MOST_NODES = 60  # more would crowd the labels on the ring
+_HEADROOM = 1.2  # times the threshold, so that its line stays below the top of the chart
+_MOST_LEVEL_STEPS = 4  # between the labels of the error ratio
+_MOST_ROW_STEPS = 7  # between the labels of the rows
+
+_ROUNDING_SLACK = 1e-9  # so that a rounding error adds no step
+_LEAST_STEP = 1e-6  # keeps zero out of the logarithm
 
 
 @dataclass
 class Chart:
+    """The bar chart of the error ratio by window. Heights, also the `threshold`, are measured up from its base."""
+
     bars: list[tuple[float, float, float, ChartPoint]]  # left, width and height
     levels: list[tuple[float, str]]  # each with its height
     marks: list[tuple[float, int]]  # rows, each with its place
@@ -20,30 +30,37 @@ class Chart:
 
 
 def chart_of(points: Sequence[ChartPoint], threshold: float) -> Chart:
+    """Scale the points to `WIDTH` and `HEIGHT`. `threshold` is the error ratio above which a window alerts."""
     rows = max(sum(point.rows for point in points), 1)
-    highest = max([1.2 * threshold, *(point.flagged / point.rows for point in points)])
-    step = _round_step(min(highest, 1) / 4)
-    top = step * math.ceil(min(highest, 1) / step - 1e-9)
+    highest = max([_HEADROOM * threshold, *(point.flagged / point.rows for point in points)])
+    step = _round_step(min(highest, 1) / _MOST_LEVEL_STEPS)
+    top = step * math.ceil(min(highest, 1) / step - _ROUNDING_SLACK)
     bars = [(WIDTH * p.first_row / rows, WIDTH * p.rows / rows, HEIGHT * p.flagged / p.rows / top, p) for p in points]
     levels = [(HEIGHT * at * step / top, f"{100 * at * step:g}%") for at in range(round(top / step) + 1)]
-    marks = [(WIDTH * row / rows, row) for row in range(0, rows + 1, max(int(_round_step(rows / 7)), 1))]
+    row_step = max(int(_round_step(rows / _MOST_ROW_STEPS)), 1)
+    marks = [(WIDTH * row / rows, row) for row in range(0, rows + 1, row_step)]
     return Chart(bars, levels, marks, HEIGHT * threshold / top)
 
 
 def _round_step(least: float) -> float:
-    power = 10.0 ** math.floor(math.log10(max(least, 1e-6)))
+    power = 10.0 ** math.floor(math.log10(max(least, _LEAST_STEP)))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
 
 
 @dataclass
 class GraphDrawing:
+    """The feature graph on a ring about the origin. `left_out` counts the linked columns that found no room."""
+
     nodes: dict[str, tuple[float, float, float]]  # x, y and the angle in degrees
     edges: list[tuple[str, str]]
     left_out: int
 
 
 def graph_of(edges: Sequence[tuple[str, str]], first: Sequence[str]) -> GraphDrawing:
-    """A ring in which each column follows one that it is linked to. The `first` are sure of a place."""
+    """Lay out a ring in which each column follows one that it is linked to, where it can.
+
+    If there is no room for all, the `first` take precedence. A column with no edge is not drawn.
+    """
     neighbours: dict[str, list[str]] = {}
     for one, other in (pair for edge in edges for pair in (edge, edge[::-1])):
         neighbours.setdefault(one, []).append(other)

@@ -9,10 +9,13 @@ from dqwatch.monitor.offline.harm import MODES, Harm
 from dqwatch.monitor.offline.report import drawings
 from dqwatch.monitor.offline.summary import Summary
 
-_MOST_COLUMNS, _MOST_EXAMPLES = 50, 12
+# Set by hand, so that the page stays short enough to read.
+_MOST_COLUMNS = 50
+_MOST_EXAMPLES = 12
 
 
 def render(summary: Summary, source: str, trials: Sequence[Trial] = (), harm: Harm | None = None) -> str:
+    """The report as one HTML page. `source` is the data's name; `trials` and `harm` are what `evaluate` adds."""
     by_column: dict[str, list[tuple[str, int]]] = {}
     for (column, reason), count in summary.found.most_common():
         by_column.setdefault(column, []).append((reason, count))
