@@ -11,7 +11,7 @@ from dqwatch.models.model import TrainedModel
 
 
 def accept(model: TrainedModel, values: Mapping[str, Sequence[str]]) -> TrainedModel:
-    """The cells that hold these values, by column, are not judged. The rest of their records still is."""
+    """A model that does not judge the cells with these values, by column. The rest of their records it still does."""
     for name in values:
         if name not in model.names:
             raise InputError(f"{name!r} is no column of the model")
@@ -21,5 +21,6 @@ def accept(model: TrainedModel, values: Mapping[str, Sequence[str]]) -> TrainedM
 
 
 def accepting(column: Column, values: Sequence[str]) -> Column:
+    """The column with these values added to those that it has accepted."""
     new = dict.fromkeys(value for value in (*column.accepted, *values) if value not in column.values)
     return msgspec.structs.replace(column, accepted=tuple(new))

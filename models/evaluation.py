@@ -19,6 +19,8 @@ OTHER_KINDS = tuple(cause.name for cause in CAUSES if cause not in KNOWN_CAUSES)
 
 @dataclass
 class Trial:
+    """What came of planting one cause in one column of many records."""
+
     column: str
     kind: str
     planted: int
@@ -40,6 +42,7 @@ class Grid:
 
 
 def grids(trials: Sequence[Trial]) -> list[Grid]:
+    """The tables that `evaluate` and the report show."""
     return [
         _grid("caught", "Planted errors caught, of causes that repairs know", trials, "caught", KNOWN_KINDS),
         _grid("caught_other", "Planted errors caught, of other kinds", trials, "caught", OTHER_KINDS),

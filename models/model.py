@@ -27,6 +27,8 @@ class UsualRatio(msgspec.Struct, frozen=True):
 
 
 class Provenance(msgspec.Struct, frozen=True):
+    """What a model was trained on, and with which choices, so that `refresh` can repeat them."""
+
     rows: int
     duplicates: int
     held_out: int
@@ -42,6 +44,8 @@ class CheckResult(Assessment):
 
 @dataclass
 class TrainedModel:
+    """All that a model file holds: the columns, a calibrated method, and what is usual for the stream."""
+
     framer: Framer
     method: Method
     usual: UsualRatio
@@ -51,14 +55,18 @@ class TrainedModel:
 
     @property
     def columns(self) -> Sequence[Column]:
+        """The columns that it judges, as training profiled them."""
         return self.framer.columns
 
     @cached_property
     def names(self) -> list[str]:
+        """The columns' names, in their order."""
         return [column.name for column in self.columns]
 
     def describe(self, whole: bool = False) -> list[str]:
-        held_out, duplicates = self.provenance.held_out, self.provenance.duplicates
+        """What it has learned, in lines for a person: the `whole` of it, or what fits a screen."""
+        held_out = self.provenance.held_out
+        duplicates = self.provenance.duplicates
         graph = self.provenance.recipe.graph
         copies = f"Left out {duplicates:,} rows that repeat earlier ones, as copies would make the threshold too tight."
         return [

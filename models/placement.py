@@ -10,18 +10,21 @@ from dqwatch.models import store
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.nn.devices import choose_device
 
-_TRIAL_ROWS = 500
+# Both are set by hand.
+_TRIAL_ROWS = 500  # enough to give every network work, and few enough not to delay the start
 _MOST_DISAGREEMENT = 0.05  # of the findings: another order of sums moves a few cells across the threshold
 _log = logging.getLogger("dqwatch")
 
 
 def load_model(path: Path, device_name: str) -> TrainedModel:
+    """Open a model file on `cpu`, `cuda` or `auto`, which falls back to the CPU with a warning."""
     device = choose_device(device_name)
     if device_name != "auto" or device.type == "cpu":
         return store.load(path, device)
     on_cpu = store.load(path)
     try:
-        on_gpu, trial = store.load(path, device), _trial_batch(on_cpu)
+        on_gpu = store.load(path, device)
+        trial = _trial_batch(on_cpu)
         ours, theirs = ({(f.row, f.column) for f in model.check(trial).reported()} for model in (on_cpu, on_gpu))
     except Exception as error:  # a driver or a kernel may fail in any way
         _log.warning("scoring on the CPU, as the GPU fails on a trial batch: %.200s", error)
@@ -34,7 +37,8 @@ def load_model(path: Path, device_name: str) -> TrainedModel:
 
 def _trial_batch(model: TrainedModel) -> pa.Table:
     """Each column's own values, combined at random, so that every network has work."""
-    rng, cells = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    cells = {}
     for column, histogram in zip(model.columns, model.histograms):
         usual = pa.array(column.values or [round(edge, column.decimals) for edge in histogram.edges])
         if len(usual):

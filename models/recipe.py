@@ -6,12 +6,16 @@ import msgspec
 
 
 class MethodName(StrEnum):
+    """The values of `--method`: the hybrid of both papers' networks, or either as it was published."""
+
     DEFAULT = "default"
     DQUAG = "dquag"
     CDC = "cdc"
 
 
 class GraphLayers(StrEnum):
+    """The encoders that the DQuaG paper compares, each named by the layers that alternate in it."""
+
     GAT_GIN = "gat-gin"
     GCN = "gcn"
     GCN_GAT = "gcn-gat"
@@ -26,6 +30,8 @@ class GivenGraph(msgspec.Struct, frozen=True):
 
 
 class Recipe(msgspec.Struct, frozen=True):
+    """The options of `train` that a model keeps. docs/commands.md describes each."""
+
     method: MethodName = MethodName.DEFAULT
     false_flag_rate: float = 0.01
     seed: int = 0

@@ -18,13 +18,14 @@ from dqwatch.models.methods.base import Method
 from dqwatch.models.methods.hybrid import Hybrid, HybridSettings
 from dqwatch.models.methods.published.cdc import PublishedCDC, PublishedCDCSettings
 from dqwatch.models.methods.published.dquag import PublishedDQuaG, PublishedDQuaGSettings
+from dqwatch.models.migrations import migrate
 from dqwatch.models.model import Provenance, TrainedModel, UsualRatio
 from dqwatch.models.nn.weights import NamedArrays
 from dqwatch.models.profiling.histograms import Histogram
-from dqwatch.models.repair.witnesses import Witness, can_witness
 
-FORMAT = 2
-_ID_LENGTH = 12
+FORMAT = 3
+_ID_LENGTH = 12  # hex digits of the checksum, as in a short git hash
+_LENGTH_BYTES = 8  # a safetensors file starts with the length of its JSON header
 _CPU = torch.device("cpu")
 _Settings = HybridSettings | PublishedDQuaGSettings | PublishedCDCSettings
 
@@ -44,12 +45,14 @@ class _Header(msgspec.Struct):
 
 
 def serialise(model: TrainedModel) -> bytes:
+    """The bytes of a model's file, in the present format."""
     description, arrays = _contents(model)
     header = _Header(FORMAT, _checksum(description, arrays), msgspec.Raw(description))
     return safetensors.numpy.save(arrays, {"dqwatch": msgspec.json.encode(header).decode()})
 
 
 def save(model: TrainedModel, path: Path) -> None:
+    """Write a model's file, which appears whole or not at all."""
     with replacing(path) as scratch:
         scratch.write_bytes(serialise(model))
 
@@ -62,7 +65,7 @@ def with_columns(model: TrainedModel, columns: list[Column]) -> TrainedModel:
 
 
 def identified(model: TrainedModel) -> TrainedModel:
-    """With the id that it will have when loaded."""
+    """The model with the id that it will have when it is loaded from its file."""
     return replace(model, id=_checksum(*_contents(model))[:_ID_LENGTH])
 
 
@@ -74,35 +77,27 @@ def _contents(model: TrainedModel) -> tuple[bytes, NamedArrays]:
 
 
 def load(path: Path, device: torch.device = _CPU) -> TrainedModel:
+    """Open a model file of any format up to the present one. Raises `InputError` if it is absent or damaged."""
     if not path.is_file():
         raise InputError(f"there is no model file at {path}")
     try:
         # Read, not mapped: a mapped file that is overwritten meanwhile kills the process.
         with path.open("rb") as file:
-            start = file.read(9)
+            start = file.read(_LENGTH_BYTES + 1)
             content = start + file.read() if start.endswith(b"{") else start
-        arrays, length = safetensors.numpy.load(content), int.from_bytes(content[:8], "little")
-        metadata = msgspec.json.decode(content[8 : 8 + length]).get("__metadata__") or {}
+        arrays = safetensors.numpy.load(content)
+        length = int.from_bytes(content[:_LENGTH_BYTES], "little")
+        metadata = msgspec.json.decode(content[_LENGTH_BYTES : _LENGTH_BYTES + length]).get("__metadata__") or {}
         header = msgspec.json.decode(metadata.get("dqwatch", ""), type=_Header)
         if header.format > FORMAT:
             raise InputError(f"{path} has model format {header.format}, and this dqwatch reads up to {FORMAT}")
         if _checksum(bytes(header.model), arrays) != header.sha256:
             raise InputError(f"{path} is damaged: its checksum does not match")
         description = msgspec.json.decode(header.model, type=_Description)
-        if header.format == 1:
-            description = _from_format_1(description)
+        description.settings = migrate(description.settings, description.columns, header.format)
         return replace(_assemble(description, arrays, device), id=header.sha256[:_ID_LENGTH])
     except (safetensors.SafetensorError, msgspec.DecodeError, UnicodeError, KeyError) as error:
         raise InputError(f"{path} is damaged or is no dqwatch model ({error})") from error
-
-
-def _from_format_1(description: _Description) -> _Description:
-    """It does not say how often each relation was broken, so each that could be a witness is one."""
-    settings = msgspec.json.decode(description.settings, type=_Settings)
-    if isinstance(settings, HybridSettings):
-        able = (at for at, relation in enumerate(settings.relations) if can_witness(relation, description.columns))
-        settings = msgspec.structs.replace(settings, witnesses=tuple(Witness(at, 0.0) for at in able))
-    return msgspec.structs.replace(description, settings=msgspec.Raw(msgspec.json.encode(settings)))
 
 
 def _checksum(description: bytes, arrays: NamedArrays) -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import torch
 
 from dqwatch.models import store
+from dqwatch.models.constants import DQUAG_FLAGGED_SHARE
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.data.frame import Framer
 from dqwatch.models.data.repairs import RepairMode
@@ -18,15 +19,17 @@ from dqwatch.models.fit import splitting
 from dqwatch.models.methods.base import Method, TrainingSet
 from dqwatch.models.methods.hybrid_training import learn_hybrid
 from dqwatch.models.methods.published.cdc import PublishedCDC
-from dqwatch.models.methods.published.dquag import FLAGGED_SHARE, PublishedDQuaG
+from dqwatch.models.methods.published.dquag import PublishedDQuaG
 from dqwatch.models.model import Provenance, TrainedModel, UsualRatio
 from dqwatch.models.profiling.histograms import learn_histograms
 from dqwatch.models.recipe import MethodName, Recipe
 
 _CPU = torch.device("cpu")
 _DEFAULTS = Recipe()
-_SAMPLE_ROWS = 40_000
+# These are set by hand.
+_SAMPLE_ROWS = 40_000  # on which training tries its own repairs; more would take longer than they teach
 _STEADIEST = 400.0  # no stream is trusted to be steadier than this concentration
+_MOST_CORRELATION = 0.5  # between the flags of one stretch's rows, so that a bad stretch cannot blunt all alerts
 _LEARNERS: dict[MethodName, Callable[[TrainingSet, Recipe], Method]] = {
     MethodName.DEFAULT: learn_hybrid,
     MethodName.DQUAG: PublishedDQuaG.learn,
@@ -41,7 +44,11 @@ def train(
     device: torch.device = _CPU,
     progress: Callable[[float], None] = lambda done: None,
 ) -> TrainedModel:
-    """`table` holds clean records in the order they came, and `columns` is its profile."""
+    """Learn and calibrate a model. Raises `InputError` if the table has too little to learn from.
+
+    `table` holds clean records in the order they came, and `columns` is its profile. `progress` is told the share
+    of the work that is done.
+    """
     splitting.require_rows(table.num_rows, recipe)
     framer = Framer(columns)
     everything = framer.frame(framer.arrays(table), trained_on=True)
@@ -53,7 +60,8 @@ def train(
     splitting.require_rows(len(distinct), recipe, "distinct rows")
     stretches = splitting.held_out_stretches(len(distinct), recipe.strictest_rate)
     held_out = distinct[np.concatenate(stretches)]
-    known, fit = everything.take(distinct), everything.take(np.setdiff1d(distinct, held_out))
+    known = everything.take(distinct)
+    fit = everything.take(np.setdiff1d(distinct, held_out))
     rng = np.random.default_rng(recipe.seed)
     sample = table.take(distinct[:: math.ceil(len(distinct) / _SAMPLE_ROWS)])
     training_set = TrainingSet(
@@ -67,7 +75,7 @@ def train(
             findings = method.assess(arrays, frame, [RepairMode.NONE] * len(columns)).findings
             flagged[[start + row for row in findings]] = True
     ratio, concentration = _usual(np.split(flagged, np.cumsum([*map(len, stretches)])[:-1]))
-    limit = FLAGGED_SHARE * recipe.batch_factor if recipe.method is MethodName.DQUAG else None
+    limit = DQUAG_FLAGGED_SHARE * recipe.batch_factor if recipe.method is MethodName.DQUAG else None
     provenance = Provenance(table.num_rows, table.num_rows - len(distinct), len(held_out), recipe)
     usual = UsualRatio(ratio, concentration, limit)
     return store.identified(TrainedModel(framer, method, usual, learn_histograms(columns, everything), provenance))
@@ -91,6 +99,6 @@ def _usual(stretches: list[np.ndarray]) -> tuple[float, float]:
     ratio = (flagged.sum() + 1) / (sizes.sum() + 2)
     # Variation between stretches beyond the binomial, by the method of moments.
     excess = np.sum((flagged - ratio * sizes) ** 2) / (ratio * (1 - ratio)) - sizes.sum()
-    correlation = np.clip(excess / np.sum(sizes * (sizes - 1)), 0, 0.5) if sizes.max() > 1 else 0
+    correlation = np.clip(excess / np.sum(sizes * (sizes - 1)), 0, _MOST_CORRELATION) if sizes.max() > 1 else 0
     # The ratio itself is known only as well as the held-out rows tell it.
     return float(ratio), float(1 / max(correlation + 1 / sizes.sum(), 1 / _STEADIEST))

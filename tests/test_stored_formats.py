@@ -3,13 +3,16 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pyarrow as pa
 import pytest
 
 from dqwatch.models import store
 from dqwatch.models.accepting import accept
 from dqwatch.models.data.repairs import SAFE_REPAIRS
+from dqwatch.models.methods.hybrid import Hybrid
 from dqwatch.models.model import UsualRatio
+from dqwatch.models.recipe import MethodName
 from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.kafka.state_store import decode_entry
@@ -17,6 +20,9 @@ from tests.helpers import LIKELY
 
 STORED = Path(__file__).with_name("stored")
 EXPECTED = json.loads((STORED / "findings.json").read_text())
+# What each sample gave when it was first stored, or for the older ones when their constants were.
+SCORED = json.loads((STORED / "scores.json").read_text())
+SAMPLES = sorted(path.name for path in STORED.glob("*.model"))
 
 
 def judged(name, records, repair):
@@ -42,6 +48,73 @@ def test_a_model_of_format_1_needs_a_witness_too_also_once_it_is_written_again(t
 def test_a_model_of_format_2_keeps_its_witnesses_ids_and_restraints():
     expected = json.loads((STORED / "findings2.json").read_text())
     assert judged("format2-default.model", expected["records"], SAFE_REPAIRS) == expected["findings"]
+
+
+def row_scores(model, method):
+    return method.cascade.row_scores(model.framer.frame(model.framer.arrays(pa.Table.from_pylist(SCORED["records"]))))
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_stored_model_scores_as_it_did_when_it_was_calibrated(name, tmp_path):
+    """If this fails, a number that scores depend on has changed: move it into the model file, under a new format."""
+    store.save(store.load(STORED / name), tmp_path / "written again")
+    for model in map(store.load, (STORED / name, tmp_path / "written again")):
+        if isinstance(model.method, Hybrid):
+            assert row_scores(model, model.method).tolist() == pytest.approx(SCORED["scores"][name], abs=0.002)
+            assert model.method.threshold == SCORED["thresholds"][name]
+        else:
+            least = [1.0] * len(SCORED["records"])
+            for finding in model.check(pa.Table.from_pylist(SCORED["records"])).reported():
+                least[finding.row] = min(least[finding.row], finding.p_value)
+            assert least == pytest.approx(SCORED["p_values"][name], abs=0.001)
+
+
+def test_the_present_format_has_a_sample_of_each_method():
+    assert {f"format{store.FORMAT}-{method}.model" for method in MethodName} <= {*SAMPLES}
+
+
+def replaced(struct, path, value):
+    name, _, rest = path.partition(".")
+    return msgspec.structs.replace(struct, **{name: replaced(getattr(struct, name), rest, value) if rest else value})
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    {
+        "feature_constants.unit_quantile": 0.5,
+        "feature_constants.size_margin": 1.0,
+        "feature_constants.beyond_gain": 1.0,
+        "feature_constants.beyond_limit": 1.0,
+        "cascade_constants.cleared": -30.0,
+        "cascade_constants.least_threshold": 2.0,
+        "cascade_constants.logit_offset": -1.0,
+        "cascade_constants.training_odds": 0.0,
+        "cascade_constants.suspect_row": 20.0,
+        "cascade_constants.doubted_cell": 50.0,
+        "cascade_constants.cdc_weight": 0.6,
+        "cascade_constants.noise_share": 0.1,
+        "cascade_constants.wrong_cells": 1.0,
+        "cascade_constants.network_limit": 10.0,
+        "cascade_constants.rules.null": 55.0,
+    }.items(),
+)
+def test_scoring_takes_its_constants_from_the_model(path, value):
+    model = store.load(STORED / "format3-default.model")
+    stored = model.method
+    other = Hybrid.restore(model.framer, replaced(stored.settings, path, value), stored.arrays(), stored.device)
+    assert [*row_scores(model, other), other.threshold] != [*row_scores(model, stored), stored.threshold]
+
+
+def test_the_names_in_stored_state_are_written_as_they_were_read():
+    for line in (STORED / "state1.jsonl").read_bytes().splitlines():
+        assert keys_of(json.loads(line)) <= keys_of(msgspec.to_builtins(decode_entry(line)))
+
+
+def keys_of(value, path=""):
+    """Those with empty values aside, which may be left out as defaults."""
+    if isinstance(value, dict):
+        return {path}.union(*(keys_of(inner, f"{path}.{key}") for key, inner in value.items() if inner))
+    return {path}.union(*(keys_of(inner, path) for inner in value)) if isinstance(value, list | tuple) else {path}
 
 
 def test_stored_incidents_go_on_and_resolve():

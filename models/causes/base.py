@@ -13,7 +13,7 @@ from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.detection.suspects import Suspects
 
-_LONGEST_QUOTE = 60
+LONGEST_QUOTE = 60  # characters of a record's text in an explanation; set by hand
 
 
 @dataclass(slots=True)
@@ -73,7 +73,7 @@ class Subject:
 def quoted(text: str | None) -> str:
     """A record's text in quotes, cut to a length that fits a sentence."""
     text = text or ""
-    return f'"{text[:_LONGEST_QUOTE]}…"' if len(text) > _LONGEST_QUOTE else f'"{text}"'
+    return f'"{text[:LONGEST_QUOTE]}…"' if len(text) > LONGEST_QUOTE else f'"{text}"'
 
 
 class Cause(ABC):

@@ -6,8 +6,14 @@ from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN
 from dqwatch.models.features.encoding import Encoder, snapped
 
 TINY = 1e-300  # keeps logs and quotients finite
-# The log chance of more digits than the column has, in a clean cell and in a wrong one.
-_OFF_GRID, _WRONG_OFF_GRID = -12.0, -5.0
+# These are set by hand, and checked on public tables. They weigh repairs, and have no part in any score.
+_OFF_GRID = -12.0  # the log chance of more digits than the column has, in a clean cell
+_WRONG_OFF_GRID = -5.0  # and in a wrong one
+_NOISE_SPREAD = 3  # of the Cauchy distribution that stands for noise, in the column's deviations
+_UNSEEN_ROWS = 0.02  # added to each token's count, so that no value is impossible
+_LOG_HALF = -0.7  # a spoilt cell is as likely to hold another row's value as noise
+_FAMILIAR_ROWS = 3
+_STANDS_OUT = 0.2  # the chance from which the likeliest value is a better guess than the median
 
 
 class Likelihood:
@@ -15,11 +21,14 @@ class Likelihood:
 
     def __init__(self, encoder: Encoder, chances: list[np.ndarray], places: np.ndarray) -> None:
         """`places` says where in `chances` each row is."""
-        self.encoder, self.chances, self.places = encoder, chances, places
+        self.encoder = encoder
+        self.chances = chances
+        self.places = places
 
     def of_number(self, node: int, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The log chance that a clean cell holds exactly these values."""
-        book, step = self.encoder.codebooks[node], self.encoder.steps[node]
+        book = self.encoder.codebooks[node]
+        step = self.encoder.steps[node]
         known = np.isfinite(values)
         values, off_grid = snapped(np.where(known, values, 0), step)
         slots = book.slots(values)
@@ -28,22 +37,25 @@ class Likelihood:
 
     def of_wrong_number(self, node: int, values: np.ndarray) -> np.ndarray:
         """The log chance of these values in a cell spoilt anyhow: another row's value, or noise."""
-        book, step = self.encoder.codebooks[node], self.encoder.steps[node]
+        book = self.encoder.codebooks[node]
+        step = self.encoder.steps[node]
         values, off_grid = snapped(np.nan_to_num(values), step)
         off_grid &= self.encoder.rounded[node]
-        slots, centre, spread = book.slots(values), book.centre, 3 * book.spread + step
-        share = (book.token_counts[book.tokens[slots]] + 0.02) / (book.counts.sum() + 1)
-        noise = np.log(step / np.pi / spread) - np.log1p(((values - centre) / spread) ** 2)
-        return (
-            np.logaddexp(np.log(share) + book.log_share(values, slots, step), noise) - 0.7 + _WRONG_OFF_GRID * off_grid
-        )
+        slots = book.slots(values)
+        spread = _NOISE_SPREAD * book.spread + step
+        share = (book.token_counts[book.tokens[slots]] + _UNSEEN_ROWS) / (book.counts.sum() + 1)
+        noise = np.log(step / np.pi / spread) - np.log1p(((values - book.centre) / spread) ** 2)
+        another_rows = np.log(share) + book.log_share(values, slots, step)
+        return np.logaddexp(another_rows, noise) + _LOG_HALF + _WRONG_OFF_GRID * off_grid
 
     def is_familiar(self, node: int, value: float) -> bool:
+        """Whether training held this very number several times."""
         book = self.encoder.codebooks[node]
         slot = book.slots(np.array(value))
-        return bool(slot % 2 and book.counts[slot] >= 3)
+        return bool(slot % 2 and book.counts[slot] >= _FAMILIAR_ROWS)
 
     def of_category(self, node: int, code: int, row: int) -> float:
+        """The log chance that a clean cell of this row holds the category with this code."""
         book = self.encoder.codebooks[node]
         token = book.tokens[2 * code + 1]
         return float(
@@ -60,18 +72,20 @@ class Likelihood:
 
     def guess(self, node: int, rows: np.ndarray, hints: np.ndarray) -> np.ndarray:
         """The likeliest value where one stands out, else the median. `hints` come from the repair decoder."""
-        book, weights = self.encoder.codebooks[node], self._over_values(node, rows, hints)
+        book = self.encoder.codebooks[node]
+        weights = self._over_values(node, rows, hints)
         likeliest = weights.argmax(0)
         if not self.encoder.ordered[node]:
             return book.typical[likeliest]
         order = np.argsort(book.typical, kind="stable")
         median = order[(weights[order].cumsum(0) < 0.5).sum(0)]
-        chosen = np.where(weights.max(0) > 0.2, likeliest, median)
+        chosen = np.where(weights.max(0) > _STANDS_OUT, likeliest, median)
         return snapped(book.typical[chosen], self.encoder.steps[node])[0]
 
     def magnitude(self, node: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and spread of the log of a number's size, zero aside."""
-        book, step = self.encoder.codebooks[node], self.encoder.steps[node]
+        book = self.encoder.codebooks[node]
+        step = self.encoder.steps[node]
         sizes = np.maximum(np.abs(book.typical), step)[:, None]
         weights = self._over_values(node, rows) * (book.typical != 0)[:, None] + TINY
         weights /= weights.sum(0)

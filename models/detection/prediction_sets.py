@@ -11,43 +11,50 @@ from dqwatch.models.detection import conformal
 from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN, Codebook
 from dqwatch.models.features.encoding import Encoder
 
-_LISTED = 5
+# These are set by hand, so that a set fits a line.
+_LISTED = 5  # values of a category
+_LONGEST_VALUE = 40
+_SHOWN_COLUMNS = 6  # of the surest, and as many of the least sure
+SIZE_DIGITS = 4
 
 Expected = tuple[str | None, float | None]  # in words, and as a share of the column's range or categories
 
 
 def interval(column: Column, book: Codebook, low: float, high: float) -> Expected:
+    """A number's prediction set, from its two ends."""
     ends = [text_of(round(end, column.decimals)) for end in (low, high)]
     size = (high - low) / max(book.knots[-1] - book.knots[0], column.step)
-    return ends[0] if ends[0] == ends[1] else f"{ends[0]} to {ends[1]}", round(min(float(size), 1.0), 4)
+    return ends[0] if ends[0] == ends[1] else f"{ends[0]} to {ends[1]}", round(min(float(size), 1.0), SIZE_DIGITS)
 
 
 def category_set(column: Column, book: Codebook, tokens: Sequence[int]) -> Expected:
-    """`tokens` come likeliest first. The last token of a column may stand for many rare values."""
+    """A category's prediction set, from its tokens with the likeliest first. The last may stand for many values."""
     codes = [token - FIRST_VALUE_TOKEN for token in tokens if 0 <= token - FIRST_VALUE_TOKEN < len(column.values)]
     last = book.size - 1 - FIRST_VALUE_TOKEN
     count = len(codes) + (len(column.values) - 1 - last if last in codes else 0)
-    listed = [column.values[code][:40] for code in codes[:_LISTED]]
+    listed = [column.values[code][:_LONGEST_VALUE] for code in codes[:_LISTED]]
     more = f" or {count - len(listed)} more" if count > len(listed) else ""
-    return (", ".join(listed) + more, round(count / len(column.values), 4)) if codes else (None, 0.0)
+    return (", ".join(listed) + more, round(count / len(column.values), SIZE_DIGITS)) if codes else (None, 0.0)
 
 
 class PredictionSets:
     """Conformal sets of tokens from CDC's chances; a number's interval spans its set."""
 
     def __init__(self, encoder: Encoder, cutoffs: np.ndarray) -> None:
-        self.encoder, self.cutoffs = encoder, cutoffs
+        self.encoder = encoder
+        self.cutoffs = cutoffs
 
     @classmethod
     def calibrate(cls, encoder: Encoder, true_chances: np.ndarray, tokens: np.ndarray, rate: float) -> "PredictionSets":
-        """Both arrays are [node, held-out row]. A clean value lies in its set with chance 1 - `rate` or more."""
+        """Sets in which a clean value lies with chance 1 - `rate` or more. Both arrays are [node, held-out row]."""
         scores = (np.sort(-own[present]) for own, present in zip(true_chances, tokens >= FIRST_VALUE_TOKEN))
         return cls(encoder, np.array([-conformal.threshold(own, rate) for own in scores]))
 
     def expected(self, node: int, chances: np.ndarray) -> list[Expected]:
-        """`chances` is [token, row]."""
+        """One node's set in each row, from CDC's log `chances` [token, row]. The gap between two times has none."""
         encoder = self.encoder
-        book, column = encoder.codebooks[node], encoder.columns[encoder.nodes[node].column]
+        book = encoder.codebooks[node]
+        column = encoder.columns[encoder.nodes[node].column]
         if encoder.nodes[node].since is not None:
             return [(None, None)] * chances.shape[1]
         chances = chances[FIRST_VALUE_TOKEN : book.size]
@@ -63,7 +70,8 @@ class PredictionSets:
 
 
 def describe_sizes(sizes: Iterable[tuple[str, float]], whole: bool) -> list[str]:
+    """Each column's mean set size, in lines for a person."""
     ranked = sorted(sizes, key=lambda item: item[1])
-    shown = ranked if whole or len(ranked) <= 12 else ranked[:6] + ranked[-6:]
+    shown = ranked if whole or len(ranked) <= 2 * _SHOWN_COLUMNS else ranked[:_SHOWN_COLUMNS] + ranked[-_SHOWN_COLUMNS:]
     heading = "Given the rest of a row, a column is narrowed to this share of its values (less is surer):"
     return [heading, "  " + ", ".join(f"{name} {size:.0%}" for name, size in shown)] if shown else []

@@ -35,6 +35,7 @@ class Suspects:
     _breaches: dict[int, list[tuple[str, float] | None]] = field(default_factory=dict)
 
     def text(self, column: int, row: int) -> str | None:
+        """The cell as its record has it, or None for null."""
         if column not in self._texts:
             self._texts[column] = cells.as_texts(self.arrays[column].take(self.origins)).to_pylist()
         return self._texts[column][row]
@@ -51,10 +52,12 @@ class Suspects:
         """The cell's first broken relation, in words, and what that gives for the cell if it is an equation."""
         if column not in self._breaches:
             self._breaches[column] = [None] * len(self.frame)
-            found, columns = self._breaches[column], self.encoder.columns
+            found = self._breaches[column]
+            columns = self.encoder.columns
             for relation, status in zip(reversed(self.encoder.relations), self.statuses[::-1]):
                 if column in relation.members and len(rows := np.flatnonzero(status < 0)):
-                    words, gives = relation.describe([one.name for one in columns]), [math.nan] * len(rows)
+                    words = relation.describe([one.name for one in columns])
+                    gives = [math.nan] * len(rows)
                     if isinstance(relation, Sum | Product):
                         solved = relation.solve(self.frame.values[:, rows], column).tolist()
                         gives = [round(value, columns[column].decimals) + 0.0 for value in solved]
@@ -64,7 +67,8 @@ class Suspects:
 
     def tried(self, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For changed copies of these rows: whether an exact relation now holds, and whether any newly breaks."""
-        before, after = self.statuses[:, rows], statuses(self.encoder.relations, values)
+        before = self.statuses[:, rows]
+        after = statuses(self.encoder.relations, values)
         confirmed = np.zeros(len(rows), bool)
         for relation, was, now in zip(self.encoder.relations, before, after):
             if isinstance(relation, Sum | Product | FunctionalDependency):
@@ -75,8 +79,10 @@ class Suspects:
 
     def solved(self, column: int) -> np.ndarray:
         """[row]: the value that relations to unflagged cells give this column; NaN where none do, or they differ."""
-        values, found = np.where(self.flagged, np.nan, self.frame.values), np.full(len(self.frame), np.nan)
-        disputed, about = np.zeros(len(self.frame), bool), self.encoder.columns[column]
+        values = np.where(self.flagged, np.nan, self.frame.values)
+        found = np.full(len(self.frame), np.nan)
+        disputed = np.zeros(len(self.frame), bool)
+        about = self.encoder.columns[column]
         for relation in (relation for relation in self.encoder.relations if column in relation.members):
             solution = relation.solve(values, column)
             if isinstance(relation, Sum | Product):

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dqwatch.models.constants import FeatureConstants
 from dqwatch.models.data.backend import Array, DeviceArrays, as_type, library_of
 from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.frame import Frame
@@ -15,20 +16,37 @@ from dqwatch.models.profiling.relations import Relation, statuses
 
 FEATURES = SCORE, SIZE, FAMILIARITY, BEYOND, OFF_GRID, BROKEN, HELD, *RESIDUALS = range(11)
 _PARTS = ("knots", "counts", "tokens")
-_LONGEST_GRID = 50_000
+# These are set by hand.
+_LONGEST_GRID = 50_000  # steps in a node's table of slots; a longer one costs more memory than a search costs time
+_REGRESSION_ROWS = 30_000
+_TRIMMING_ROUNDS = 3  # of fitting the regressions, each without the rows that the last one missed most
+_TRUSTED_SHARE = 0.98
+_RIDGE_PER_INPUT = 0.1  # over the number of rows, so that a wide and short table is not fitted by chance
+_LEAST_VARIANCE = 0.05  # an input below this is nearly constant, and gets a ridge that mutes it
+# These only keep the arithmetic sound.
+_LEAST_RIDGE = 1e-4
+_LEAST_SPREAD = 1e-4
+_LEAST_WEIGHT = 1e-9
+_GRID_NOISE = 1e-3  # of a step: a value further from its grid than this has more digits than its column
+_FURTHEST_GRID = 2**50  # steps from zero, near where floats no longer count in ones
 
 
 @dataclass
 class Encoded:
+    """Rows as the networks take them, with whether each relation holds (1), is broken (-1) or is silent (0)."""
+
     tokens: Array  # [node, row]
     features: Array  # [node, feature, row]
     statuses: Array  # [relation, row]
 
     def take(self, rows: np.ndarray) -> "Encoded":
+        """A copy of these rows."""
         return Encoded(self.tokens[:, rows], self.features[:, :, rows], self.statuses[:, rows])
 
 
 class Encoder:
+    """Gives each node of a row a token and the `FEATURES`, with NumPy on the CPU or PyTorch on a GPU."""
+
     def __init__(
         self,
         columns: Sequence[Column],
@@ -36,34 +54,40 @@ class Encoder:
         codebooks: Sequence[Codebook],
         relations: Sequence[Relation],
         regressions: np.ndarray,
+        constants: FeatureConstants,
     ) -> None:
         """`regressions` [2, node, node + 1] maps scores, and sizes, to each node's miss from its linear prediction."""
-        self.columns, self.nodes, self.codebooks = columns, nodes, codebooks
-        self.relations, self.regressions = relations, regressions
+        self.columns = columns
+        self.nodes = nodes
+        self.codebooks = codebooks
+        self.relations = relations
+        self.regressions = regressions
+        self.constants = constants
         self.sizes = [book.size for book in codebooks]
         self.ordered = np.array([_ordered(node, columns) for node in nodes], bool)
         self.steps = np.array([columns[node.column].step for node in nodes])
         self.rounded = np.array([not columns[node.column].unrounded for node in nodes])
         self.node_of = {node.column: at for at, node in enumerate(nodes) if node.judged}
         self._derived = [at for at, node in enumerate(nodes) if node.kind is not NodeKind.VALUE]
-        self._constants, self._searched = self._tabulate()
+        self._tables, self._searched = self._tabulate()
 
     def _tabulate(self) -> tuple[DeviceArrays, dict[int, DeviceArrays]]:
         """The nodes' codebooks end to end, so that one operation serves all nodes.
 
         A value finds its slot in a table of its node's grid. Only where that is too long are the knots searched.
         """
-        books, per_unit = self.codebooks, np.array([float(round(1 / step)) for step in self.steps])
+        books = self.codebooks
+        per_unit = np.array([float(round(1 / step)) for step in self.steps])
         firsts = np.cumsum([0, *(len(book.counts) for book in books[:-1])])
         lowest = np.floor(np.array([book.knots[0] for book in books]) * per_unit) - 1
         spans = np.ceil(np.array([book.knots[-1] for book in books]) * per_unit) + 1 - lowest
-        long = (spans > _LONGEST_GRID) | (np.abs(lowest) > 2**50)
+        long = (spans > _LONGEST_GRID) | (np.abs(lowest) > _FURTHEST_GRID)
         spans[long] = 0
         grids = [
             (first + book.slots((low + np.arange(span + 1)) / unit)).astype(np.int32)
             for book, first, low, span, unit in zip(books, firsts, lowest, spans, per_unit)
         ]
-        scales = [_log_scale(book, step) for book, step in zip(books, self.steps)]
+        scales = [_log_scale(book, step, self.constants) for book, step in zip(books, self.steps)]
         by_node = {
             "per_unit": per_unit,
             "stand_in": np.array([book.knots[0] for book in books]),
@@ -76,7 +100,7 @@ class Encoder:
             **dict(zip(("low", "high", "far_low", "far_high"), np.array(scales, np.float32).T[3:])),
         }
         members = [[n.judged and n.column in relation.members for relation in self.relations] for n in self.nodes]
-        constants = DeviceArrays(
+        tables = DeviceArrays(
             **{name: array[:, None] for name, array in by_node.items()},
             columns=np.array([node.column for node in self.nodes]),
             grid=np.concatenate(grids),
@@ -87,23 +111,29 @@ class Encoder:
             regressions=self.regressions,
         )
         searched = np.flatnonzero(long).tolist()
-        return constants, {at: DeviceArrays(knots=books[at].knots, first=np.array([firsts[at]])) for at in searched}
+        return tables, {at: DeviceArrays(knots=books[at].knots, first=np.array([firsts[at]])) for at in searched}
 
     @classmethod
     def learn(
-        cls, columns: Sequence[Column], nodes: Sequence[Node], relations: Sequence[Relation], known: Frame, fit: Frame
+        cls,
+        columns: Sequence[Column],
+        nodes: Sequence[Node],
+        relations: Sequence[Relation],
+        known: Frame,
+        fit: Frame,
+        constants: FeatureConstants,
     ) -> "Encoder":
-        """Values are counted on all `known` rows; the regressions see the `fit` rows alone."""
+        """Count each node's values on all `known` rows, and fit the regressions on the `fit` rows alone."""
         codebooks = [
             number_codebook(snapped(node.read(known)[0], columns[node.column].step)[0])
             if _ordered(node, columns)
             else category_codebook(columns[node.column].counts)
             for node in nodes
         ]
-        encoder = cls(columns, nodes, codebooks, relations, np.zeros((2, len(nodes), len(nodes) + 1)))
-        features = encoder.encode(fit.sample(30_000)).features
+        encoder = cls(columns, nodes, codebooks, relations, np.zeros((2, len(nodes), len(nodes) + 1)), constants)
+        features = encoder.encode(fit.sample(_REGRESSION_ROWS)).features
         regressions = np.array([_regression(features[:, at].astype(float)) for at in (SCORE, SIZE)])
-        return cls(columns, nodes, codebooks, relations, regressions)
+        return cls(columns, nodes, codebooks, relations, regressions, constants)
 
     @cached_property
     def partial_correlations(self) -> np.ndarray:
@@ -112,6 +142,7 @@ class Encoder:
         return np.eye(len(weights)) - weights / np.diag(weights)
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """The codebooks and regressions, as a model file holds them."""
         parts = {
             f"codebook.{at}.{part}": getattr(book, part) for at, book in enumerate(self.codebooks) for part in _PARTS
         }
@@ -124,14 +155,18 @@ class Encoder:
         nodes: Sequence[Node],
         relations: Sequence[Relation],
         arrays: dict[str, np.ndarray],
+        constants: FeatureConstants,
     ) -> "Encoder":
+        """The encoder whose `arrays` these are."""
         codebooks = [Codebook(*(arrays[f"codebook.{at}.{part}"] for part in _PARTS)) for at in range(len(nodes))]
-        return cls(columns, nodes, codebooks, relations, arrays["regressions"])
+        return cls(columns, nodes, codebooks, relations, arrays["regressions"], constants)
 
     def encode(self, frame: Frame, trained_on: bool = False) -> Encoded:
-        """With `trained_on`, a value's own row does not count towards its familiarity."""
-        xp, own = library_of(frame.values), self._constants.beside(frame.values)
-        values, states = frame.values[own.columns], frame.states[own.columns]
+        """The networks' inputs. With `trained_on`, a value's own row does not count towards its familiarity."""
+        xp = library_of(frame.values)
+        own = self._tables.beside(frame.values)
+        values = frame.values[own.columns]
+        states = frame.states[own.columns]
         for at in self._derived:
             values[at], states[at] = self.nodes[at].read(frame)
         present = states == CellState.OK
@@ -140,20 +175,20 @@ class Encoder:
         values = whole / own.per_unit
         places = as_type(xp.minimum((whole - own.lowest).clip(min=0), own.span), "int64") + own.grid_start
         slots = as_type(own.grid[places], "int64")
-        for at, constants in self._searched.items():
-            book = constants.beside(values)
+        for at, tables in self._searched.items():
+            book = tables.beside(values)
             slots[at] = book.first + slots_of(book.knots, values[at])
 
         features = xp.empty((len(self.nodes), len(FEATURES), len(frame)), dtype=xp.float32, device=values.device)
         measured = as_type(present & own.ordered, "float32")
         sizes = as_type((xp.arcsinh(values / own.unit) - own.mean) / own.spread, "float32")
-        beyond = xp.log1p(8 * abs(sizes - xp.minimum(xp.maximum(sizes, own.low), own.high)))
+        beyond = xp.log1p(self.constants.beyond_gain * abs(sizes - xp.minimum(xp.maximum(sizes, own.low), own.high)))
         sizes = xp.minimum(xp.maximum(sizes, own.far_low), own.far_high) * measured
         features[:, SCORE] = scores = own.scores[slots] * measured
         features[:, SIZE] = xp.arcsinh(sizes)
         features[:, FAMILIARITY] = own.familiarity[int(trained_on)][slots] * present
-        features[:, BEYOND] = beyond.clip(max=5) * measured
-        features[:, OFF_GRID] = ((abs(steps - whole) > 1e-3) & own.rounded) * measured
+        features[:, BEYOND] = beyond.clip(max=self.constants.beyond_limit) * measured
+        features[:, OFF_GRID] = ((abs(steps - whole) > _GRID_NOISE) & own.rounded) * measured
 
         status = statuses(self.relations, frame.values)
         features[:, BROKEN] = xp.sqrt(own.membership @ as_type(status < 0, "float32"))
@@ -170,7 +205,7 @@ def snapped(values: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
     per_unit = round(1 / step)
     steps = values * float(per_unit)
     whole = np.rint(steps)
-    return whole / float(per_unit), np.abs(steps - whole) > 1e-3
+    return whole / float(per_unit), np.abs(steps - whole) > _GRID_NOISE
 
 
 def _ordered(node: Node, columns: Sequence[Column]) -> bool:
@@ -182,30 +217,33 @@ def _familiarity(book: Codebook, own_rows: int) -> np.ndarray:
     return np.log1p(np.log(repeats)).astype(np.float32)
 
 
-def _log_scale(book: Codebook, step: float) -> tuple[float, ...]:
+def _log_scale(book: Codebook, step: float, constants: FeatureConstants) -> tuple[float, ...]:
     """A signed log scale, on which a wrong unit is a shift and products are sums.
 
     Its unit, mean and spread; then, as standard scores, the training range and the range that is told apart.
     """
     sizes = np.abs(book.middles[(book.counts > 0) & (book.middles != 0)])
-    unit = max(np.quantile(sizes, 0.02) / 2 if len(sizes) else 1, step / 2)
-    logs, weights = np.arcsinh(book.middles / unit), book.counts + 1e-9
+    unit = max(np.quantile(sizes, constants.unit_quantile) / 2 if len(sizes) else 1, step / 2)
+    logs = np.arcsinh(book.middles / unit)
+    weights = book.counts + _LEAST_WEIGHT
     mean = np.average(logs, weights=weights)
-    spread = max(np.sqrt(np.average((logs - mean) ** 2, weights=weights)), 1e-4)
+    spread = max(np.sqrt(np.average((logs - mean) ** 2, weights=weights)), _LEAST_SPREAD)
     low, high = (logs[[0, -1]] - mean) / spread
-    return unit, mean, spread, low, high, low - 6, high + 6
+    return unit, mean, spread, low, high, low - constants.size_margin, high + constants.size_margin
 
 
 def _regression(inputs: np.ndarray) -> np.ndarray:
     """Each row of the result gives one input's miss from its best prediction by the others, in usual misses."""
     trusted = np.ones(inputs.shape[1], bool)
-    for _ in range(3):
+    for _ in range(_TRIMMING_ROUNDS):
         mean = inputs[:, trusted].mean(1, keepdims=True)
         centred = inputs - mean
         covariance = centred[:, trusted] @ centred[:, trusted].T / trusted.sum()
-        ridge = 1e-4 + np.where(np.diag(covariance) < 0.05, 1, len(inputs) / trusted.sum() * 0.1)
+        ridge = _LEAST_RIDGE + np.where(
+            np.diag(covariance) < _LEAST_VARIANCE, 1, len(inputs) / trusted.sum() * _RIDGE_PER_INPUT
+        )
         precision = np.linalg.inv(covariance + np.diag(ridge))
         weights = precision / np.sqrt(np.diag(precision))[:, None]
         worst = np.abs(weights @ centred).max(0, initial=0)
-        trusted = worst <= np.quantile(worst, 0.98)
+        trusted = worst <= np.quantile(worst, _TRUSTED_SHARE)
     return np.hstack([weights, -weights @ mean])

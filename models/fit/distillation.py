@@ -1,4 +1,4 @@
-"""Teach the screen, and set its bar so that it hides almost nothing from the networks behind it."""
+"""Teach the prefilter, and set its bar so that it hides almost nothing from the networks behind it."""
 
 from collections.abc import Iterator
 
@@ -7,15 +7,23 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from dqwatch.models.detection.cascade import BY_RULE, LEAST_THRESHOLD, Cascade
+from dqwatch.models.detection.cascade import Cascade
 from dqwatch.models.fit.corruption import Corrupter
 from dqwatch.models.fit.loops import MINIBATCH_ROWS, Minibatches
 from dqwatch.models.fit.optimisation import descend
 from dqwatch.models.nn.prefilter import Prefilter
 from dqwatch.models.nn.tiling import run_tiled
 
+# These are set by hand, and checked on public tables.
+_SPOILT_SHARE = 0.6  # of the rows in a lesson
 _PASSES = 4  # over each lesson, as asking DQuaG costs more than learning
+_MISS_WEIGHT = 4.0  # a wrong row that it clears is lost, and a clean one that it passes only costs time
+_LEARNING_RATE = 0.02
+_WEIGHT_DECAY = 0.05
+# The trial that sets the bar has so many cells, and so many rows at the least, unless training was shorter still.
 _TRIAL_CELLS = 300_000
+_LEAST_TRIAL_ROWS = 4000
+_TRIAL_ROWS_PER_STEP = 8
 _MOST_HIDDEN = 0.001  # of the planted errors that the networks would flag
 _LEAST_PASSED = 0.04  # of clean rows: a margin for kinds of error that were not planted
 _MOST_PASSED = 0.8
@@ -24,14 +32,17 @@ _MOST_PASSED = 0.8
 def distil_prefilter(
     cascade: Cascade, minibatches: Minibatches, steps: int, rng: np.random.Generator
 ) -> Prefilter | None:
-    """None where it would let so much through that it saves no time."""
-    encoder, device = minibatches.encoder, minibatches.device
-    prefilter = Prefilter(encoder.sizes, cascade.dquag.neighbours).to(device)
-    corrupter, miss_weight = Corrupter(encoder, minibatches.clean, rng), torch.tensor(4.0, device=device)
+    """A prefilter taught by the cascade's DQuaG; None where it would let so much through that it saves no time."""
+    encoder = minibatches.encoder
+    device = minibatches.device
+    constants = cascade.constants
+    prefilter = Prefilter(encoder.sizes, cascade.dquag.neighbours, constants.logit_offset).to(device)
+    corrupter = Corrupter(encoder, minibatches.clean, rng)
+    miss_weight = torch.tensor(_MISS_WEIGHT, device=device)
 
     def losses() -> Iterator[Tensor]:
         for rows in minibatches.draws(rng):
-            encoded = encoder.encode(corrupter.plant(rows, 0.6)[0], trained_on=True)
+            encoded = encoder.encode(corrupter.plant(rows, _SPOILT_SHARE)[0], trained_on=True)
             lessons = zip(*map(minibatches.batches, (encoded.tokens, encoded.features, *cascade.dquag_odds(encoded))))
             for tokens, features, cells, whole in [*lessons] * _PASSES:
                 odds = prefilter.cell_odds(tokens, features)
@@ -40,14 +51,14 @@ def distil_prefilter(
                     odds.logsumexp(0), whole.sigmoid(), pos_weight=miss_weight
                 )
 
-    optimiser = torch.optim.AdamW(prefilter.parameters(), weight_decay=0.05, fused=True)
-    descend(optimiser, losses(), steps, 0.02, minibatches.advance)
+    optimiser = torch.optim.AdamW(prefilter.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
+    descend(optimiser, losses(), steps, _LEARNING_RATE, minibatches.advance)
 
-    size = min(max(_TRIAL_CELLS // len(encoder.nodes), 4000), 8 * steps)
+    size = min(max(_TRIAL_CELLS // len(encoder.nodes), _LEAST_TRIAL_ROWS), _TRIAL_ROWS_PER_STEP * steps)
     rows = rng.integers(len(minibatches.clean), size=size)
     spoilt, wrong = corrupter.plant(rows, 1.0)
     verdicts = cascade.row_scores(spoilt, trained_on=True)
-    found = np.flatnonzero(wrong.any(0) & (verdicts > LEAST_THRESHOLD) & (verdicts < BY_RULE))
+    found = np.flatnonzero(wrong.any(0) & (verdicts > constants.least_threshold) & (verdicts < constants.least_by_rule))
     if not len(found):
         return None
     of_found, of_clean = (

@@ -15,6 +15,8 @@ from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.features.nodes import Node
 from dqwatch.models.nn.weights import NamedArrays
 
+GRAPH_ROWS = 5000  # from which a method learns its feature graph; set by hand
+
 
 @dataclass
 class TrainingSet:
@@ -32,13 +34,15 @@ class TrainingSet:
     progress: Callable[[float], None]
 
     def held_out_batches(self, rows: int) -> Iterator[tuple[int, list[pa.Array], Frame]]:
-        """Each with its first row."""
+        """The held-out rows, so many at a time: each batch's first row, its Arrow arrays and its frame."""
         for start in range(0, self.held_out.num_rows, rows):
             arrays = self.framer.arrays(self.held_out.slice(start, rows))
             yield start, arrays, self.framer.frame(arrays, trained_on=True)
 
 
 class Method(Protocol):
+    """A way to find wrong cells and repair them, which `--method` chooses."""
+
     rows_at_once: int
     device: torch.device
 
@@ -46,7 +50,8 @@ class Method(Protocol):
     def settings(self) -> msgspec.Struct:
         """With `arrays`, all that the method has learned."""
 
-    def arrays(self) -> NamedArrays: ...
+    def arrays(self) -> NamedArrays:
+        """Its weights and other arrays, by their names in a model file."""
 
     def describe(self, whole: bool) -> list[str]:
         """What it has learned, in lines for a person: the `whole` of it, or what fits a screen."""

@@ -10,6 +10,7 @@ from dqwatch.models.profiling.relations import Relation
 from dqwatch.models.repair.certainty import HeldBackRepair
 from dqwatch.models.repair.witnesses import Witness
 
+# Set by hand, to fit a screen.
 _SHOWN_LINES = 15
 _SHOWN_VALUES = 5
 _LEFT_OUT_FOR = {
@@ -32,7 +33,7 @@ def _counted(count: int, noun: str) -> str:
 
 
 def describe_unkept_values(columns: Sequence[Column], whole: bool) -> list[str]:
-    """Of open columns it lists none, as a value that they do not know is no finding."""
+    """The training values that will be flagged. An open column has none, as a new value there is no finding."""
     lines = []
     for column in (column for column in columns if not column.open):
         if spellings := [value for value in column.misspellings if value not in column.accepted]:
@@ -45,6 +46,7 @@ def describe_unkept_values(columns: Sequence[Column], whole: bool) -> list[str]:
 
 
 def describe_left_out(left_out: Sequence[LeftOut], whole: bool) -> list[str]:
+    """How many training rows the networks did not learn from, by column and reason."""
     lines = [f"{_counted(one.rows, 'row')} where {one.column} {_LEFT_OUT_FOR[one.reason]}" for one in left_out]
     return _section("Rows that the networks did not learn from:", lines, whole)
 
@@ -52,13 +54,16 @@ def describe_left_out(left_out: Sequence[LeftOut], whole: bool) -> list[str]:
 def describe_relations(
     relations: Sequence[Relation], witnesses: Sequence[Witness], columns: Sequence[Column], whole: bool
 ) -> list[str]:
-    names, trusted = [column.name for column in columns], {witness.relation for witness in witnesses}
+    """The relations, with those marked that can prove a repair."""
+    names = [column.name for column in columns]
+    trusted = {witness.relation for witness in witnesses}
     lines = [relation.describe(names) + " (witness)" * (at in trusted) for at, relation in enumerate(relations)]
     heading = "Relations that hold on nearly all rows" + ("; a witness can prove a repair:" if trusted else ":")
     return _section(heading, lines, whole) or ["No exact relations between columns."]
 
 
 def describe_held_back(held_back: Sequence[HeldBackRepair], whole: bool) -> list[str]:
+    """The repairs that a mode does not make, as it would have changed training rows."""
     lines = [
         f"{one.reason} in {one.column} would have changed {_counted(one.rows, 'row')}, and "
         + ("takes --repair likely" if one.certainty is Certainty.SAFE else "takes a witness or --repair all")

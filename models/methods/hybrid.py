@@ -8,12 +8,13 @@ import pyarrow as pa
 import torch
 
 from dqwatch.models.causes.base import Diagnoses, Subject
+from dqwatch.models.constants import CascadeConstants, FeatureConstants
 from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import Repair, RepairMode, value_of
 from dqwatch.models.detection import conformal
-from dqwatch.models.detection.cascade import BY_RULE, LEAST_THRESHOLD, Cascade, Chances, Scores
+from dqwatch.models.detection.cascade import Cascade, Chances, Scores
 from dqwatch.models.detection.likelihood import Likelihood
 from dqwatch.models.detection.prediction_sets import Expected, PredictionSets, describe_sizes
 from dqwatch.models.detection.suspects import Suspects
@@ -33,13 +34,19 @@ from dqwatch.models.repair.explanation import explain
 from dqwatch.models.repair.fixpoint import FlaggedCell, FlaggedCells, repair_to_fixpoint
 from dqwatch.models.repair.witnesses import Witness
 
-MOST_FINDINGS = 32  # of one record; the search for causes costs as much as flagged cells times columns
+# Of one record, set by hand: the search for causes costs as much as flagged cells times columns.
+MOST_FINDINGS = 32
+_PREFILTER = "screen"  # the name of its arrays in a model file
 
 
 class HybridSettings(msgspec.Struct, frozen=True, tag="default", tag_field="method"):
+    """What a model file holds of the default method, beside its arrays."""
+
     nodes: tuple[Node, ...]
     relations: tuple[Relation, ...]
     false_flag_rate: float
+    feature_constants: FeatureConstants
+    cascade_constants: CascadeConstants
     set_sizes: dict[str, float] = {}  # each column's mean relative prediction set, on held-out rows
     witnesses: tuple[Witness, ...] = ()
     held_back: tuple[HeldBackRepair, ...] = msgspec.field(default=(), name="restraints")
@@ -47,34 +54,49 @@ class HybridSettings(msgspec.Struct, frozen=True, tag="default", tag_field="meth
 
 
 class Hybrid:
+    """Flags the rows whose score from the cascade passes a conformal threshold, and diagnoses their cells."""
+
     def __init__(
         self, framer: Framer, settings: HybridSettings, cascade: Cascade, sets: PredictionSets, reference: np.ndarray
     ) -> None:
         """`reference` holds the sorted scores of held-out clean rows."""
-        self.framer, self.settings, self.cascade, self.sets, self.reference = framer, settings, cascade, sets, reference
-        self.rows_at_once, self.device = cascade.rows_at_once, cascade.device
+        self.framer = framer
+        self.settings = settings
+        self.cascade = cascade
+        self.sets = sets
+        self.reference = reference
+        self.rows_at_once = cascade.rows_at_once
+        self.device = cascade.device
+        least = cascade.constants.least_threshold
         # Rules always apply. Where new values alone use up the rate, the networks get their strictest threshold.
-        strictest = reference[reference < BY_RULE].max(initial=LEAST_THRESHOLD)
-        self.threshold = float(
-            np.clip(conformal.threshold(reference, settings.false_flag_rate), LEAST_THRESHOLD, strictest)
-        )
+        strictest = reference[reference < cascade.constants.least_by_rule].max(initial=least)
+        self.threshold = float(np.clip(conformal.threshold(reference, settings.false_flag_rate), least, strictest))
 
     def arrays(self) -> NamedArrays:
+        """The held-out scores, the feature graph, the codebooks and the three networks' weights."""
         cascade = self.cascade
         own = {"reference": self.reference, "cutoffs": self.sets.cutoffs, "graph": cascade.dquag.neighbours.numpy()}
-        own |= weights_of(cascade.prefilter, "screen") if cascade.prefilter else {}
+        own |= weights_of(cascade.prefilter, _PREFILTER) if cascade.prefilter else {}
         return own | cascade.encoder.arrays() | weights_of(cascade.dquag, "dquag") | weights_of(cascade.cdc, "cdc")
 
     @classmethod
     def restore(cls, framer: Framer, settings: HybridSettings, arrays: NamedArrays, device: torch.device) -> "Hybrid":
-        encoder = Encoder.restore(framer.columns, settings.nodes, settings.relations, arrays)
-        dquag = load_weights(DQuaG(encoder.sizes, torch.tensor(arrays["graph"])), "dquag", arrays)
-        prefiltered = "screen.bar" in arrays
-        prefilter = load_weights(Prefilter(encoder.sizes, dquag.neighbours), "screen", arrays) if prefiltered else None
-        cascade = Cascade(encoder, dquag, load_weights(CDC(encoder.sizes), "cdc", arrays), device, prefilter)
+        """The method whose `settings` and `arrays` these are."""
+        encoder = Encoder.restore(
+            framer.columns, settings.nodes, settings.relations, arrays, settings.feature_constants
+        )
+        constants = settings.cascade_constants
+        graph = torch.tensor(arrays["graph"])
+        dquag = load_weights(DQuaG(encoder.sizes, graph, constants.logit_offset), "dquag", arrays)
+        cdc = load_weights(CDC(encoder.sizes), "cdc", arrays)
+        prefilter = None
+        if f"{_PREFILTER}.bar" in arrays:
+            prefilter = load_weights(Prefilter(encoder.sizes, graph, constants.logit_offset), _PREFILTER, arrays)
+        cascade = Cascade(encoder, constants, dquag, cdc, device, prefilter)
         return cls(framer, settings, cascade, PredictionSets(encoder, arrays["cutoffs"]), arrays["reference"])
 
     def describe(self, whole: bool) -> list[str]:
+        """The rows left out, the relations, the repairs held back and the sizes of the prediction sets."""
         settings = self.settings
         return [
             *describe_left_out(settings.left_out, whole),
@@ -85,6 +107,7 @@ class Hybrid:
         ]
 
     def edges(self) -> list[tuple[str, str]]:
+        """Each column with its neighbours in DQuaG's graph."""
         names = [self.framer.columns[node.column].name for node in self.settings.nodes]
         neighbours = self.cascade.dquag.neighbours.tolist()
         return named_pairs(names, ((one, other) for one, others in enumerate(neighbours) for other in others))
@@ -107,7 +130,7 @@ class Hybrid:
         encoder = self.cascade.encoder
         rows = scores.suspects[kept]
         cell_scores = scores.cells[:, kept]
-        flagged = cell_scores > self.threshold - LEAST_THRESHOLD
+        flagged = cell_scores > self.threshold - self.cascade.constants.least_threshold
         flagged[cell_scores.argmax(0), np.arange(len(rows))] = True
         unreported = _keep_the_worst(flagged, cell_scores)
         suspects = Suspects(

@@ -10,18 +10,19 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from dqwatch.models.constants import CASCADE_CONSTANTS, FEATURE_CONSTANTS
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.repairs import Certainty, RepairMode
-from dqwatch.models.detection.cascade import NO_CLEAN_ROW, Cascade, chances_of
-from dqwatch.models.detection.prediction_sets import PredictionSets
+from dqwatch.models.detection.cascade import Cascade, chances_of
+from dqwatch.models.detection.prediction_sets import SIZE_DIGITS, PredictionSets
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.graph import feature_graph
 from dqwatch.models.fit.distillation import distil_prefilter
 from dqwatch.models.fit.loops import Minibatches, fit_cdc, fit_dquag, planned_steps
 from dqwatch.models.fit.outliers import without_outliers
 from dqwatch.models.fit.smoothing import Smoothing
-from dqwatch.models.methods.base import TrainingSet
+from dqwatch.models.methods.base import GRAPH_ROWS, TrainingSet
 from dqwatch.models.methods.hybrid import Hybrid, HybridSettings
 from dqwatch.models.nn.cdc import CDC, CDC_INPUTS
 from dqwatch.models.nn.dquag import DQuaG
@@ -30,23 +31,35 @@ from dqwatch.models.recipe import Recipe
 from dqwatch.models.repair.certainty import HeldBackRepair
 from dqwatch.models.repair.witnesses import choose_witnesses
 
-_ROWS_FOR_SET_SIZES = 500
+# These are set by hand.
+_ROWS_FOR_SET_SIZES = 500  # enough for a mean that is shown in whole percent
 _STRAY_REPAIRS = 0.0005  # of the training rows, `likely` may change this many by one cause in one column
 # `likely` is for data that people type, whose history has typos too. For text, `Column.look_alikes` holds the evidence.
 _NUMBER_CAUSES = (Reason.SCALE, Reason.SIGN, Reason.SWAPPED)
 
 
 def learn_hybrid(training_set: TrainingSet, recipe: Recipe) -> Hybrid:
-    framer, columns = training_set.framer, training_set.framer.columns
+    """Find the relations, fit the networks, calibrate on the held-out rows, and try the repairs on clean ones."""
+    framer = training_set.framer
+    columns = training_set.framer.columns
     relations = discover_relations(columns, training_set.fit, training_set.rng)
     witnesses = choose_witnesses(relations, columns, training_set.fit.values, training_set.later.values)
-    encoder = Encoder.learn(columns, training_set.nodes, relations, training_set.known, training_set.fit)
+    encoder = Encoder.learn(
+        columns, training_set.nodes, relations, training_set.known, training_set.fit, FEATURE_CONSTANTS
+    )
     fit, left_out = without_outliers(encoder, training_set.fit)
     cascade = _fit(encoder, fit, training_set, recipe)
     sets, sizes = _prediction_sets(cascade, training_set, recipe.false_flag_rate)
     reference = _clean_scores(cascade, training_set.later)
     settings = HybridSettings(
-        tuple(training_set.nodes), tuple(relations), recipe.false_flag_rate, sizes, witnesses, left_out=tuple(left_out)
+        tuple(training_set.nodes),
+        tuple(relations),
+        recipe.false_flag_rate,
+        FEATURE_CONSTANTS,
+        CASCADE_CONSTANTS,
+        sizes,
+        witnesses,
+        left_out=tuple(left_out),
     )
     held_back = _held_back_repairs(Hybrid(framer, settings, cascade, sets, reference), training_set.sample)
     return Hybrid(framer, msgspec.structs.replace(settings, held_back=held_back), cascade, sets, reference)
@@ -55,17 +68,20 @@ def learn_hybrid(training_set: TrainingSet, recipe: Recipe) -> Hybrid:
 def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe) -> Cascade:
     """The two networks learn side by side, on a core each."""
     device = training_set.device
-    graph = feature_graph(encoder, encoder.encode(fit.sample(5000)), recipe.graph)
-    dquag, cdc = DQuaG(encoder.sizes, torch.from_numpy(graph)).to(device), CDC(encoder.sizes).to(device)
+    graph = feature_graph(encoder, encoder.encode(fit.sample(GRAPH_ROWS)), recipe.graph)
+    dquag = DQuaG(encoder.sizes, torch.from_numpy(graph), CASCADE_CONSTANTS.logit_offset).to(device)
+    cdc = CDC(encoder.sizes).to(device)
     dquag_steps, cdc_steps = planned_steps(len(fit))
-    done, abandoned = count(1), Event()
+    done = count(1)
+    abandoned = Event()
 
     def advance() -> None:
         if abandoned.is_set():
             raise InterruptedError
         training_set.progress(next(done) / (2 * dquag_steps + cdc_steps))
 
-    minibatches, (dquag_rng, cdc_rng) = Minibatches(encoder, fit, device, advance), training_set.rng.spawn(2)
+    minibatches = Minibatches(encoder, fit, device, advance)
+    dquag_rng, cdc_rng = training_set.rng.spawn(2)
     with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         try:
             beside = pool.submit(fit_cdc, cdc, minibatches, cdc_steps, cdc_rng, Smoothing(encoder))
@@ -74,14 +90,18 @@ def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe
         except BaseException:
             abandoned.set()
             raise
-    prefilter = distil_prefilter(Cascade(encoder, dquag, cdc, device), minibatches, dquag_steps, dquag_rng)
-    return Cascade(encoder, dquag, cdc, device, prefilter)
+    teacher = Cascade(encoder, CASCADE_CONSTANTS, dquag, cdc, device)
+    prefilter = distil_prefilter(teacher, minibatches, dquag_steps, dquag_rng)
+    return Cascade(encoder, CASCADE_CONSTANTS, dquag, cdc, device, prefilter)
 
 
 def _prediction_sets(
     cascade: Cascade, training_set: TrainingSet, rate: float
 ) -> tuple[PredictionSets, dict[str, float]]:
-    encoder, true_chances, tokens, sample = cascade.encoder, [], [], None
+    encoder = cascade.encoder
+    true_chances = []
+    tokens = []
+    sample = None
     for _, _, frame in training_set.held_out_batches(cascade.suspects_at_once):
         encoded = encoder.encode(frame, trained_on=True)
         chances = cascade.predict(encoded.tokens, encoded.features[:, :CDC_INPUTS].copy())
@@ -92,7 +112,7 @@ def _prediction_sets(
     sets = PredictionSets.calibrate(encoder, np.hstack(true_chances), np.hstack(tokens), rate)
     sizes = {
         encoder.columns[column].name: round(
-            float(np.mean([size or 0 for _, size in sets.expected(node, sample[node])])), 4
+            float(np.mean([size or 0 for _, size in sets.expected(node, sample[node])])), SIZE_DIGITS
         )
         for column, node in encoder.node_of.items()
         if encoder.nodes[node].since is None
@@ -103,12 +123,13 @@ def _prediction_sets(
 def _clean_scores(cascade: Cascade, held_out: Frame) -> np.ndarray:
     """Rows that break a rule are flagged at any threshold, and so have no say in it. All others count as clean."""
     scores = np.concatenate([cascade.row_scores(rows, trained_on=True) for rows in held_out.batches()])
-    return np.sort(scores[scores < NO_CLEAN_ROW])
+    return np.sort(scores[scores < cascade.constants.never_clean])
 
 
 def _held_back_repairs(hybrid: Hybrid, sample: pa.Table) -> tuple[HeldBackRepair, ...]:
     """Training rows are taken to be right, so a repair that would change them is not trusted in that column."""
-    framer, changed = hybrid.framer, Counter[tuple[str, Reason, Certainty]]()
+    framer = hybrid.framer
+    changed = Counter[tuple[str, Reason, Certainty]]()
     for start in range(0, sample.num_rows, hybrid.rows_at_once):
         arrays = framer.arrays(sample.slice(start, hybrid.rows_at_once))
         frame = framer.frame(arrays, trained_on=True)

@@ -7,9 +7,13 @@ from torch import Tensor, nn
 
 from dqwatch.models.nn.layers import NodeLinear, TokenEmbedding
 
-CDC_WIDTH = 64
 CDC_INPUTS = 2  # a cell's score and size
-_SIZE_CLASSES = (16, 64, 128, 256)
+# These are set by hand. The first two shape the stored weights, so a change needs a new model format.
+CDC_WIDTH = 64
+_SIZE_CLASSES = (16, 64, 128, 256)  # nodes with up to so many tokens share a head
+_IMPOSSIBLE = -60.0  # the log chance of a token that a node does not have
+_INPUT_GAIN = 0.3  # of the first weights
+_HEAD_GAIN = 0.05  # small, so that a head starts from its column's own frequencies
 
 
 class TokenHead(nn.Module):
@@ -23,10 +27,11 @@ class TokenHead(nn.Module):
         own = torch.tensor([sizes[node] for node in nodes])
         unused = torch.arange(int(own.max()))[None, :, None] >= own[:, None, None]
         self.register_buffer("nodes", torch.tensor(nodes), persistent=False)
-        self.register_buffer("padding", unused * -60.0, persistent=False)
-        self.linear = NodeLinear(len(nodes), CDC_WIDTH, int(own.max()), gain=0.05)
+        self.register_buffer("padding", unused * _IMPOSSIBLE, persistent=False)
+        self.linear = NodeLinear(len(nodes), CDC_WIDTH, int(own.max()), gain=_HEAD_GAIN)
 
     def forward(self, hidden: Tensor) -> Tensor:
+        """[own node, token, row]: log chances, from the contexts of all nodes."""
         own = hidden.index_select(0, self.nodes)
         return torch.baddbmm(self.linear.bias + self.padding, self.linear.weight, own).log_softmax(1)
 
@@ -38,7 +43,7 @@ class CDC(nn.Module):
         super().__init__()
         self.sizes = sizes
         self.embed = TokenEmbedding(sizes, CDC_WIDTH)
-        self.measure = NodeLinear(len(sizes), CDC_INPUTS, CDC_WIDTH, gain=0.3)
+        self.measure = NodeLinear(len(sizes), CDC_INPUTS, CDC_WIDTH, gain=_INPUT_GAIN)
         self.first = NodeLinear(len(sizes), CDC_WIDTH, CDC_WIDTH)
         self.second = NodeLinear(len(sizes), CDC_WIDTH, CDC_WIDTH)
         classes: dict[int, list[int]] = {}
@@ -60,7 +65,8 @@ class CDC(nn.Module):
             yield head.nodes, head(hidden)
 
     def forward(self, tokens: Tensor, inputs: Tensor) -> Tensor:
-        chances = inputs.new_full((len(self.sizes), max(self.sizes), tokens.shape[1]), -60.0)
+        """[node, token, row]: the log chance of each token, given the rest of its row."""
+        chances = inputs.new_full((len(self.sizes), max(self.sizes), tokens.shape[1]), _IMPOSSIBLE)
         for nodes, predicted in self.predictions(self.contexts(tokens, inputs)):
             chances[nodes, : predicted.shape[1]] = predicted
         return chances

@@ -10,6 +10,7 @@ _log = logging.getLogger("dqwatch")
 
 
 def choose_device(name: str) -> torch.device:
+    """The device for `cpu`, `cuda` or `auto`. Raises `InputError` if `cuda` is asked for and there is none."""
     if name == "cpu":
         return torch.device("cpu")
     if torch.cuda.is_available() and (name == "cuda" or _runs_kernels()):

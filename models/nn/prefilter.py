@@ -8,7 +8,11 @@ from torch import Tensor, nn
 from dqwatch.models.features.encoding import FEATURES
 from dqwatch.models.nn.layers import NodeLinear, TokenEmbedding
 
-_WIDTH, _SUMMARY, _NEIGHBOURS = 8, 48, 4
+# These are set by hand, small as every row pays for them. The sizes shape the stored weights.
+_WIDTH = 8
+_SUMMARY = 48  # the width of a row's summary, and the most nodes that share one
+_NEIGHBOURS = 4  # that a cell hears in a wider row
+_INFORM_DEVIATION = 0.05  # of the first weights
 
 
 class _FromRow(nn.Module):
@@ -18,7 +22,7 @@ class _FromRow(nn.Module):
         super().__init__()
         self.summarise = nn.Parameter(torch.randn(_SUMMARY, nodes * _WIDTH) / (nodes * _WIDTH) ** 0.5)
         self.bias = nn.Parameter(torch.zeros(_SUMMARY, 1))
-        self.inform = nn.Parameter(torch.randn(nodes * _WIDTH, _SUMMARY) * 0.05)
+        self.inform = nn.Parameter(torch.randn(nodes * _WIDTH, _SUMMARY) * _INFORM_DEVIATION)
 
     def forward(self, cells: Tensor) -> Tensor:
         flat = cells.flatten(0, 1)
@@ -42,10 +46,13 @@ class _FromNeighbours(nn.Module):
 
 
 class Prefilter(nn.Module):
+    """Scores every row at a fraction of DQuaG's cost, and takes the same arguments."""
+
     bar: Tensor  # a row that scores no higher is clean
 
-    def __init__(self, sizes: Sequence[int], neighbours: Tensor) -> None:
+    def __init__(self, sizes: Sequence[int], neighbours: Tensor, logit_offset: float) -> None:
         super().__init__()
+        self.logit_offset = logit_offset
         self.embed = TokenEmbedding(sizes, _WIDTH)
         self.measure = NodeLinear(len(sizes), len(FEATURES), _WIDTH)
         self.context = _FromRow(len(sizes)) if len(sizes) <= _SUMMARY else _FromNeighbours(neighbours)
@@ -53,7 +60,9 @@ class Prefilter(nn.Module):
         self.register_buffer("bar", torch.tensor([-torch.inf]))
 
     def cell_odds(self, tokens: Tensor, features: Tensor) -> Tensor:
-        return self.vote(self.context(self.measure(features).add_(self.embed(tokens))).relu_())[:, 0] - 3
+        """[node, row]: the log odds that DQuaG would give each cell."""
+        cells = self.measure(features).add_(self.embed(tokens))
+        return self.vote(self.context(cells).relu_())[:, 0] + self.logit_offset
 
     def forward(self, tokens: Tensor, features: Tensor) -> tuple[Tensor]:
         """Each row's score."""

@@ -11,8 +11,12 @@ from dqwatch.models.data.backend import Array, to_device, to_host
 
 @torch.inference_mode()
 def tiled(network: Callable[..., tuple[Tensor, ...]], device: torch.device, tile: int, *arrays: Array) -> list[Tensor]:
-    """Rows are the last axis. Every tile has one size, so that a row meets the same arithmetic in any batch."""
-    rows, tensors = arrays[0].shape[-1], [to_device(array, device) for array in arrays]
+    """A network's outputs for these arrays, left on the device. Rows are the last axis.
+
+    Every tile has one size, so that a row meets the same arithmetic in any batch.
+    """
+    rows = arrays[0].shape[-1]
+    tensors = [to_device(array, device) for array in arrays]
     results: list[Tensor] = []
     for start in range(0, max(rows, 1), tile):
         count = min(tile, rows - start)
@@ -26,4 +30,5 @@ def tiled(network: Callable[..., tuple[Tensor, ...]], device: torch.device, tile
 def run_tiled(
     network: Callable[..., tuple[Tensor, ...]], device: torch.device, tile: int, *arrays: Array
 ) -> list[np.ndarray]:
+    """The outputs of `tiled`, as NumPy arrays."""
     return [to_host(result) for result in tiled(network, device, tile, *arrays)]

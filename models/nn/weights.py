@@ -11,9 +11,11 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def weights_of(network: nn.Module, prefix: str) -> NamedArrays:
+    """Each of a network's tensors, under `prefix.name`."""
     return {f"{prefix}.{name}": tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
 
 
 def load_weights(network: Network, prefix: str, arrays: NamedArrays) -> Network:
+    """Give a network the tensors that `weights_of` named, and return it."""
     network.load_state_dict({name: torch.tensor(arrays[f"{prefix}.{name}"]) for name in network.state_dict()})
     return network

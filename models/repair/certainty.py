@@ -14,7 +14,8 @@ from dqwatch.models.detection.suspects import UNSEEN_STATES, Suspects
 from dqwatch.models.repair.diagnosis import with_repairs
 from dqwatch.models.repair.witnesses import Witness, witnessed
 
-_STILL_WRONG = 0.0  # log odds
+# Both are set by hand.
+_STILL_WRONG = 0.0  # log odds: a repaired cell must be likelier right than wrong
 _MOST_KINDS = 50  # an open column with more values than this holds names or ids, and a new one is routine
 _STRANGE = (Reason.MISSING, Reason.OUT_OF_RANGE, Reason.SCALE, Reason.SIGN)
 
@@ -71,8 +72,10 @@ def _defer_to_the_unexplained(suspects: Suspects, found: Diagnoses) -> None:
     So a number or an empty cell is repaired no more surely than the record's unknown categories are, and safely
     only if its other empty and extreme cells are too.
     """
-    columns, states = suspects.encoder.columns, suspects.frame.states
-    certainties, strange = np.zeros(states.shape, np.int8), np.zeros(states.shape, bool)
+    columns = suspects.encoder.columns
+    states = suspects.frame.states
+    certainties = np.zeros(states.shape, np.int8)
+    strange = np.zeros(states.shape, bool)
     for cell, diagnosis in found.items():
         certainties[cell] = diagnosis.certainty
         strange[cell] = diagnosis.reason in _STRANGE and columns[cell[0]].role in (Role.NUMBER, Role.CATEGORY)
@@ -109,7 +112,8 @@ def _verify(suspects: Suspects, cascade: Cascade, found: Diagnoses, witnesses: S
     }
     rows = np.array([row for row, _ in trials])
     unclear, scores, statuses = cascade.second_look(with_repairs(suspects.frame.take(rows), np.arange(len(rows)), made))
-    doubtful, relations = scores > _STILL_WRONG, suspects.encoder.relations
+    doubtful = scores > _STILL_WRONG
+    relations = suspects.encoder.relations
     for relation, before, after in zip(relations, suspects.statuses[:, rows], statuses):
         doubtful[list(relation.members)] |= (after < 0) & (before >= 0)
     disputed = np.zeros_like(doubtful)

@@ -14,11 +14,11 @@ from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.repairs import Certainty
-from dqwatch.models.detection.cascade import BY_RULE, Cascade
+from dqwatch.models.detection.cascade import Cascade
 from dqwatch.models.detection.suspects import Suspects
 from dqwatch.models.repair.weighing import diagnose_numbers
 
-_LEAST_CORRELATION = 0.2
+_LEAST_CORRELATION = 0.2  # from which two numbers count as rising together; set by hand
 
 
 def diagnose(suspects: Suspects, cascade: Cascade) -> Diagnoses:
@@ -80,7 +80,8 @@ def _spare_joint_extremes(suspects: Suspects, found: Diagnoses, explained: np.nd
     sides = np.zeros((len(encoder.nodes), len(suspects.frame)))  # 1 above the range, and -1 below it
     for column, node in encoder.node_of.items():
         if encoder.columns[column].role is Role.NUMBER:
-            values, knots = suspects.frame.values[column], encoder.codebooks[node].knots
+            values = suspects.frame.values[column]
+            knots = encoder.codebooks[node].knots
             sides[node] = ~explained[column] * ((values > knots[-1]).astype(int) - (values < knots[0]))
     for column, row in (cell for cell in extremes if cell[0] in encoder.node_of):
         node = encoder.node_of[column]
@@ -90,7 +91,8 @@ def _spare_joint_extremes(suspects: Suspects, found: Diagnoses, explained: np.nd
 
 def _suggest_values(suspects: Suspects, cascade: Cascade, found: Diagnoses) -> None:
     """Where no cause gave a value: the one that a relation settles, or else the networks' guess."""
-    encoder, frame = suspects.encoder, suspects.frame
+    encoder = suspects.encoder
+    frame = suspects.frame
     wanted: dict[int, list[int]] = {}
     for (column, row), diagnosis in found.items():
         if diagnosis.value is not None or diagnosis.verbatim or suspects.hopeless[row]:
@@ -103,7 +105,8 @@ def _suggest_values(suspects: Suspects, cascade: Cascade, found: Diagnoses) -> N
     asked = np.unique(np.concatenate([*wanted.values()]))
     hints = cascade.restorations(frame.take(asked))
     for column, rows in wanted.items():
-        node, solved = encoder.node_of[column], suspects.solved(column)[rows]
+        node = encoder.node_of[column]
+        solved = suspects.solved(column)[rows]
         guesses = suspects.likelihood.guess(node, np.array(rows), hints[node][:, np.searchsorted(asked, rows)])
         for row, value, settled in zip(rows, np.where(np.isnan(solved), guesses, solved).tolist(), ~np.isnan(solved)):
             diagnosis = found[column, row]
@@ -111,7 +114,7 @@ def _suggest_values(suspects: Suspects, cascade: Cascade, found: Diagnoses) -> N
                 diagnosis.value = value
                 # A broken relation may be a true change, like a new fee. A cell with no value has nothing to lose.
                 empty = frame.states[column, row] in (CellState.NULL, CellState.INVALID)
-                if settled and empty and suspects.scores[column, row] > BY_RULE:
+                if settled and empty and suspects.scores[column, row] > cascade.constants.least_by_rule:
                     diagnosis.certainty = Certainty.LIKELY
                     diagnosis.recognised = means_null(suspects.text(column, row))  # other text may say something
 
@@ -124,7 +127,8 @@ def _merely_new(suspects: Suspects, column: int, row: int) -> bool:
 def with_repairs(frame: Frame, rows: np.ndarray, repairs: Diagnoses) -> Frame:
     """A copy of these rows, which are sorted, with the repairs made."""
     columns, changed = np.array([*repairs], int).reshape(-1, 2).T
-    repaired, at = frame.take(rows), np.searchsorted(rows, changed)
+    repaired = frame.take(rows)
+    at = np.searchsorted(rows, changed)
     repaired.values[columns, at] = [diagnosis.value for diagnosis in repairs.values()]
     repaired.states[columns, at] = [diagnosis.state for diagnosis in repairs.values()]
     return repaired

@@ -14,7 +14,7 @@ from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.repairs import Certainty, Repair, RepairMode, value_of
 from dqwatch.models.repair.diagnosis import with_repairs
 
-_MOST_ROUNDS = 5  # bounds the work for a row whose repairs keep leading to others
+_MOST_ROUNDS = 5  # bounds the work for a row whose repairs keep leading to others; set by hand
 
 
 @dataclass(slots=True)

@@ -12,14 +12,17 @@ from dqwatch.models.data.names import names_a_code
 from dqwatch.models.detection.suspects import UNSEEN_STATES, Suspects
 from dqwatch.models.profiling.relations import FunctionalDependency, Product, Relation, Sum
 
+# These are set by hand, and checked on untouched records of public streams.
 # The share of exceptions that a witness may have had. A filled cell is wrong as often as its relation is,
 # while a cause and a relation that agree on a value have each other's support.
-_MOST_EXCEPTIONS, _MOST_EXCEPTIONS_TO_FILL = 0.01, 0.002
+_MOST_EXCEPTIONS = 0.01
+_MOST_EXCEPTIONS_TO_FILL = 0.002
 _LEAST_LATER_ROWS = 30
 _LEAST_PAIRS = 20
 _ROUNDING = 0.01  # an equation must pin a value down to this share of it, or to its last digit
 # In log odds. `total = price * count` gives the price as readily as the total, so the networks must know which is off.
 _LEAST_LEAD = 3.0
+_SHARE_DIGITS = 6
 
 
 class Witness(msgspec.Struct, frozen=True):
@@ -38,16 +41,18 @@ def can_witness(relation: Relation, columns: Sequence[Column]) -> bool:
 
 
 def choose_witnesses(
-    relations: Sequence[Relation], columns: Sequence[Column], mined_on: np.ndarray, later: np.ndarray
+    relations: Sequence[Relation], columns: Sequence[Column], found_on: np.ndarray, later: np.ndarray
 ) -> tuple[Witness, ...]:
-    """The relations that held nearly without exception, also on `later` rows that they were not mined on."""
+    """The relations that held nearly without exception, also on `later` rows that they were not found on."""
     chosen = []
     for index, relation in enumerate(relations):
-        statuses = relation.status(mined_on), relation.status(later)
-        if can_witness(relation, columns) and np.count_nonzero(statuses[1]) >= _LEAST_LATER_ROWS:
+        if not can_witness(relation, columns):
+            continue
+        statuses = relation.status(found_on), relation.status(later)
+        if np.count_nonzero(statuses[1]) >= _LEAST_LATER_ROWS:
             exceptions = max(np.count_nonzero(own < 0) / np.count_nonzero(own) for own in statuses)
             if exceptions <= _MOST_EXCEPTIONS:
-                chosen.append(Witness(index, round(float(exceptions), 6)))
+                chosen.append(Witness(index, round(float(exceptions), _SHARE_DIGITS)))
     return tuple(chosen)
 
 
@@ -74,7 +79,8 @@ def witnessed(suspects: Suspects, repairs: Diagnoses, witnesses: Sequence[Witnes
     unseen = np.isin(suspects.frame.states[columns, rows], UNSEEN_STATES)
     steps = np.array([column.step for column in suspects.encoder.columns])[columns]
     margins = np.maximum(steps, _ROUNDING * np.abs(values) * ~filled)
-    trials, scores = suspects.frame.values[:, rows], suspects.scores[:, rows]
+    trials = suspects.frame.values[:, rows]
+    scores = suspects.scores[:, rows]
     doubts = scores[columns, each]
     scores[columns, each] = -np.inf
 
@@ -91,9 +97,8 @@ def witnessed(suspects: Suspects, repairs: Diagnoses, witnesses: Sequence[Witnes
     for witness, relation in zip(witnesses, relations):
         members = list(relation.members)
         gives = np.isin(columns, members)
-        if isinstance(
-            relation, FunctionalDependency
-        ):  # it reads one way only; and a refund has the list price too, but for its sign
+        if isinstance(relation, FunctionalDependency):
+            # It reads one way only; and a refund has the list price too, but for its sign.
             gives = (columns == relation.target) & ~negated
             if gives.any() and _may_gain_values(relation, suspects.encoder.columns):
                 gives &= ~unseen

@@ -6,7 +6,6 @@ import pytest
 from scipy.stats import beta, binom, kstest
 
 from dqwatch.models.detection import conformal
-from dqwatch.models.detection.cascade import LEAST_THRESHOLD
 from tests.helpers import LIKELY, some_orders, table_of, train
 
 SPLITS = 4000
@@ -64,7 +63,9 @@ def test_on_a_noisy_table_the_quantile_decides_and_keeps_the_rate_from_both_side
     above = math.floor(rate * (held_out + 1))
     least, most = beta.ppf([0.001, 0.999], above, held_out + 1 - above)  # of one model's own rate
     scores = model.method.cascade.row_scores(model.framer.frame(model.framer.arrays(new)))
-    assert np.mean(scores > LEAST_THRESHOLD) > most  # so it would fail with no calibration
+    assert (
+        np.mean(scores > model.method.cascade.constants.least_threshold) > most
+    )  # so it would fail with no calibration
     assert least < len({finding.row for finding in model.check(new).reported()}) / len(new) < most
     assert len(model.method.reference) == held_out  # also the rows that look like a wrong scale
     assert not any(finding.applied for finding in model.check(new, LIKELY).reported())

@@ -31,7 +31,8 @@ def assert_same(fast, oracle):
 
 
 def test_attention_is_gat():
-    fast, oracle = GraphAttention(NEIGHBOURS, WIDTH), GATConv(WIDTH, WIDTH, bias=False)
+    fast = GraphAttention(NEIGHBOURS, WIDTH)
+    oracle = GATConv(WIDTH, WIDTH, bias=False)
     fast.project.weight.copy_(oracle.lin.weight)
     fast.attend.weight.copy_(torch.cat([oracle.att_src[0], oracle.att_dst[0]]))
     assert_same(fast, oracle)
@@ -49,16 +50,21 @@ def test_isomorphism_is_gin():
 
 def test_in_a_wide_table_a_screened_cell_hears_its_neighbours_and_no_others():
     ring = (torch.arange(60)[:, None] + torch.arange(1, 7)) % 60
-    prefilter, tokens, features = Prefilter([9] * 60, ring), torch.full((60, 8), 7), torch.randn(60, len(FEATURES), 8)
+    prefilter = Prefilter([9] * 60, ring, -3.0)
+    tokens = torch.full((60, 8), 7)
+    features = torch.randn(60, len(FEATURES), 8)
     before = prefilter.cell_odds(tokens, features)
     features[10] += 3
     assert (prefilter.cell_odds(tokens, features) != before).any(1).nonzero().flatten().tolist() == [6, 7, 8, 9, 10]
 
 
 def test_a_predictor_does_not_see_its_own_cell():
-    network, tokens, inputs = CDC(SIZES), torch.full((5, 1), 7), torch.zeros(5, CDC_INPUTS, 1)
+    network = CDC(SIZES)
+    tokens = torch.full((5, 1), 7)
+    inputs = torch.zeros(5, CDC_INPUTS, 1)
     before = network(tokens, inputs)
-    tokens[2], inputs[2] = 30, 2.0
+    tokens[2] = 30
+    inputs[2] = 2.0
     after = network(tokens, inputs)
     torch.testing.assert_close(after[2], before[2])
     assert not torch.allclose(after[1], before[1])
@@ -66,11 +72,9 @@ def test_a_predictor_does_not_see_its_own_cell():
 
 def test_the_networks_keep_all_their_tensors_on_their_device():
     """PyTorch's meta device refuses to mix with the CPU, as CUDA does."""
-    tokens, features = (
-        torch.zeros(5, 4, dtype=torch.long, device="meta"),
-        torch.zeros(5, len(FEATURES), 4, device="meta"),
-    )
-    cells, rows = DQuaG(SIZES, NEIGHBOURS).to("meta")(tokens, features)
+    tokens = torch.zeros(5, 4, dtype=torch.long, device="meta")
+    features = torch.zeros(5, len(FEATURES), 4, device="meta")
+    cells, rows = DQuaG(SIZES, NEIGHBOURS, -3.0).to("meta")(tokens, features)
     chances = CDC(SIZES).to("meta")(tokens, features[:, :CDC_INPUTS])
     assert [(t.device.type, *t.shape) for t in (cells, rows, chances)] == [
         ("meta", 5, 4),

@@ -13,6 +13,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
+from dqwatch.models.constants import FEATURE_CONSTANTS, FeatureConstants
 from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Frame, Framer
@@ -32,20 +33,32 @@ from dqwatch.models.nn.tiling import run_tiled
 from dqwatch.models.nn.weights import NamedArrays, load_weights, weights_of
 from dqwatch.models.recipe import Recipe
 
+# These are set by hand, as the paper leaves its predictors to AutoGluon.
 _TILE = 128
+_LEARNING_RATE = 0.01
+_QUANTILE_GAIN = 0.1  # of the first weights, so that the quantiles start near the column's mean
+_QUANTILES = 3  # low, median and high
+_FURTHEST = 1e9  # standard scores stay finite as 32-bit floats
 
 
 class PublishedCDCSettings(msgspec.Struct, frozen=True, tag="cdc", tag_field="method"):
+    """What a model file holds of published CDC, beside its arrays."""
+
     nodes: tuple[Node, ...]
     confidence: float
+    feature_constants: FeatureConstants
 
 
 class QuantileNetwork(nn.Module):
+    """CDC's classifier, with a head that predicts each number's quantiles from the same context."""
+
     def __init__(self, sizes: list[int]) -> None:
         super().__init__()
         self.classifier = CDC(sizes)
         self.regressor = nn.Sequential(
-            NodeLinear(len(sizes), CDC_WIDTH, CDC_WIDTH), nn.ReLU(), NodeLinear(len(sizes), CDC_WIDTH, 3, 0.1)
+            NodeLinear(len(sizes), CDC_WIDTH, CDC_WIDTH),
+            nn.ReLU(),
+            NodeLinear(len(sizes), CDC_WIDTH, _QUANTILES, _QUANTILE_GAIN),
         )
 
     def forward(self, tokens: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -55,30 +68,39 @@ class QuantileNetwork(nn.Module):
 
 
 class PublishedCDC:
+    """Judges each cell alone, so a clean row is flagged more often the more columns it has."""
+
     rows_at_once = 1024
 
     def __init__(
         self, settings: PublishedCDCSettings, encoder: Encoder, network: QuantileNetwork, device: torch.device
     ) -> None:
-        self.settings, self.encoder, self.network, self.device = settings, encoder, network.to(device), device
+        self.settings = settings
+        self.encoder = encoder
+        self.network = network.to(device)
+        self.device = device
         self._columns = [node.column for node in encoder.nodes]
         self._centres = np.array([book.centre for book in encoder.codebooks])[:, None]
         self._spreads = np.array([book.spread or 1.0 for book in encoder.codebooks])[:, None]
 
     @classmethod
     def learn(cls, training_set: TrainingSet, recipe: Recipe) -> "PublishedCDC":
+        """Fit the predictors, and calibrate each column on the held-out rows."""
         nodes = value_nodes(training_set.nodes)
-        encoder = Encoder.learn(training_set.framer.columns, nodes, [], training_set.known, training_set.fit)
-        method = cls(
-            PublishedCDCSettings(nodes, recipe.confidence), encoder, QuantileNetwork(encoder.sizes), training_set.device
+        encoder = Encoder.learn(
+            training_set.framer.columns, nodes, [], training_set.known, training_set.fit, FEATURE_CONSTANTS
         )
+        settings = PublishedCDCSettings(nodes, recipe.confidence, FEATURE_CONSTANTS)
+        method = cls(settings, encoder, QuantileNetwork(encoder.sizes), training_set.device)
         method._fit(training_set)
         judged = [method._nonconformity(frame)[:2] for _, _, frame in training_set.held_out_batches(cls.rows_at_once)]
         method._calibrate(*(np.hstack(parts) for parts in zip(*judged)))
         return method
 
     def _fit(self, training_set: TrainingSet) -> None:
-        steps, done, network = planned_steps(len(training_set.fit))[1], count(1), self.network
+        steps = planned_steps(len(training_set.fit))[1]
+        done = count(1)
+        network = self.network
         minibatches = Minibatches(
             self.encoder, training_set.fit, self.device, lambda: training_set.progress(next(done) / steps / 2)
         )
@@ -94,11 +116,19 @@ class PublishedCDC:
                 errors = (wanted.nan_to_num()[:, None] - network.regressor(contexts)) * wanted.isfinite()[:, None]
                 yield torch.maximum(levels * errors, (levels - 1) * errors).mean()
 
-        descend(torch.optim.Adam(network.regressor.parameters()), pinball_losses(), steps, 0.01, minibatches.advance)
+        descend(
+            torch.optim.Adam(network.regressor.parameters()),
+            pinball_losses(),
+            steps,
+            _LEARNING_RATE,
+            minibatches.advance,
+        )
 
     def _calibrate(self, scores: np.ndarray, groups: np.ndarray) -> None:
         """Both are [node, held-out row]."""
-        self._scores, self._groups, rate = scores, groups, 1 - self.settings.confidence
+        self._scores = scores
+        self._groups = groups
+        rate = 1 - self.settings.confidence
         self._references = [
             {group: np.sort(own[own_groups == group]) for group in np.unique(own_groups).tolist()}
             for own, own_groups in zip(scores, groups)
@@ -112,48 +142,52 @@ class PublishedCDC:
     def restore(
         cls, framer: Framer, settings: PublishedCDCSettings, arrays: NamedArrays, device: torch.device
     ) -> "PublishedCDC":
-        encoder = Encoder.restore(framer.columns, settings.nodes, [], arrays)
+        """The method whose `settings` and `arrays` these are."""
+        encoder = Encoder.restore(framer.columns, settings.nodes, [], arrays, settings.feature_constants)
         method = cls(settings, encoder, load_weights(QuantileNetwork(encoder.sizes), "cdc", arrays), device)
         method._calibrate(arrays["scores"], arrays["groups"])
         return method
 
     def arrays(self) -> NamedArrays:
+        """The held-out scores with their calibration groups, the codebooks and the weights."""
         return (
             {"scores": self._scores, "groups": self._groups} | self.encoder.arrays() | weights_of(self.network, "cdc")
         )
 
     def describe(self, whole: bool) -> list[str]:
+        """One line, with the confidence."""
         return [
             f"Published CDC: each column's interval or set holds {100 * self.settings.confidence:g}% of clean values."
         ]
 
     def edges(self) -> list[tuple[str, str]]:
+        """None, as it has no graph."""
         return []
 
     def _standard(self, frame: Frame) -> np.ndarray:
-        return ((frame.values[self._columns] - self._centres) / self._spreads).clip(-1e9, 1e9)
+        return ((frame.values[self._columns] - self._centres) / self._spreads).clip(-_FURTHEST, _FURTHEST)
 
     def _predict(self, frame: Frame, removed: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         encoded = self.encoder.encode(frame)
         removed = np.zeros(encoded.tokens.shape, bool) if removed is None else removed
-        tokens, inputs = (
-            np.where(removed, CellState.MASKED, encoded.tokens),
-            encoded.features[:, :CDC_INPUTS] * ~removed[:, None],
-        )
+        tokens = np.where(removed, CellState.MASKED, encoded.tokens)
+        inputs = encoded.features[:, :CDC_INPUTS] * ~removed[:, None]
         chances, quantiles = run_tiled(self.network, self.device, _TILE, tokens, inputs)
         return encoded.tokens, chances, quantiles
 
     def _nonconformity(self, frame: Frame) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Nonconformity scores and their calibration groups (a category's class, or one for all numbers), and more."""
         tokens, chances, quantiles = self._predict(frame)
-        standard, ordered = np.nan_to_num(self._standard(frame)), self.encoder.ordered[:, None]
+        standard = np.nan_to_num(self._standard(frame))
+        ordered = self.encoder.ordered[:, None]
         outside = np.maximum(quantiles[:, 0] - standard, standard - quantiles[:, 2])
         scores = np.where(ordered, outside, 1 - np.take_along_axis(chances, tokens[:, None], 1)[:, 0])
         groups = np.where(ordered, np.minimum(tokens, FIRST_VALUE_TOKEN), tokens)
         return scores.astype(np.float32), groups.astype(np.uint8), chances, quantiles
 
     def _expected(self, node: int, chances: np.ndarray, quantiles: np.ndarray) -> Expected:
-        book, column = self.encoder.codebooks[node], self.encoder.columns[self._columns[node]]
+        book = self.encoder.codebooks[node]
+        column = self.encoder.columns[self._columns[node]]
         if not self.encoder.ordered[node]:
             ranked = np.argsort(-chances[: book.size], kind="stable")
             return category_set(column, book, ranked[1 - chances[ranked] <= self._limits[node, ranked]].tolist())
@@ -164,7 +198,8 @@ class PublishedCDC:
 
     def assess(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> Assessment:
         """Flag each cell that lies outside its interval or set, and impute it with all such cells removed."""
-        columns, states = self.encoder.columns, frame.states[self._columns]
+        columns = self.encoder.columns
+        states = frame.states[self._columns]
         scores, groups, chances, quantiles = self._nonconformity(frame)
         required = np.array([columns[at].required for at in self._columns])[:, None]
         outside = scores > np.take_along_axis(self._limits, groups.astype(int), 1)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from dqwatch.models.causes.base import LONGEST_QUOTE
 from dqwatch.models.data.cells import as_texts, text_of
 from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Finding, Reason
@@ -13,7 +14,6 @@ from dqwatch.models.data.repairs import Repair, value_of
 from dqwatch.models.detection.prediction_sets import Expected
 from dqwatch.models.features.nodes import Node, NodeKind
 
-_LONGEST_QUOTE = 60
 _REASONS = {CellState.OK: Reason.UNLIKELY, CellState.NULL: Reason.MISSING, CellState.INVALID: Reason.WRONG_TYPE}
 
 
@@ -45,7 +45,7 @@ def symptom_finding(
 ) -> Finding:
     """A finding on an array of one cell. Neither method finds causes, so its reason is how the cell reads."""
     observed = as_texts(cell)[0].as_py()
-    explanation = f"{column.name} {'(null)' if observed is None else observed[:_LONGEST_QUOTE]} {why}"
+    explanation = f"{column.name} {'(null)' if observed is None else observed[:LONGEST_QUOTE]} {why}"
     reason = _REASONS.get(state, Reason.NEW_VALUE)
     return Finding(column.name, reason, explanation, observed, repair.text if repair else None, p_value, *expected)
 

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Names the jars of the Apache Kafka broker that the tests start. -->
+<!-- Names the jars of the Apache Kafka broker that the tests start, and of its command-line tools. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>dqwatch</groupId>
@@ -11,6 +11,11 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
       <!-- 4.3 and 4.4 can drop a transaction's marker while a partition has no leader: see docs/delivery.md. -->
+      <version>4.2.2</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-tools</artifactId>
       <version>4.2.2</version>
     </dependency>
     <dependency>
