@@ -8,22 +8,26 @@ from pathlib import Path
 from dqwatch.models.errors import InputError, LastingError, OutsideError
 
 _EMPTY_RECORD = b"{}"  # every codec but bare Avro reads it, and every model has findings on it
+# Different records that may fail after a start, with none passing, before the fault is taken for dqwatch's own.
+# Set by hand: more would quarantine more good records, and fewer would let a few bad ones stop the stream.
 _MOST_WITHOUT_SUCCESS = 20
 _log = logging.getLogger("dqwatch")
 
 
 def is_a_records_doing(error: Exception) -> bool:
-    """Wrong settings and services that are away have errors of their own."""
+    """Whether a record may be to blame. Wrong settings and services that are away have errors of their own."""
     return not isinstance(error, InputError | OutsideError)
 
 
 def where(error: Exception) -> str:
-    """Its kind and place. Its message may quote the record."""
+    """The error's type and the line that raised it, without its message, which may quote the record."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__} in {frame.name} ({Path(frame.filename).name}:{frame.lineno})"
 
 
 class Isolator:
+    """Finds the messages that make a batch raise, by trying ever smaller halves of it."""
+
     def __init__(self, attempt: Callable[[Sequence[bytes | None]], object]) -> None:
         """`attempt` does all the work for some messages, and keeps nothing of it."""
         self._attempt = attempt
@@ -32,6 +36,7 @@ class Isolator:
         self._logged: set[str] = set()
 
     def note_success(self, body: bytes | None) -> None:
+        """Remember a message that was handled. If it fails later on, the fault is no record's."""
         self._passed = body or self._passed
 
     def culprits(self, bodies: Sequence[bytes | None], places: Sequence[int], error: Exception) -> dict[int, str]:

@@ -22,14 +22,14 @@ from dqwatch.monitor.settings import Settings
 
 @dataclass
 class Arrivals:
-    """A batch of messages. What only a few of them need is asked for by their place."""
+    """A batch of messages. What only a few of them need is asked for by their place, the index in `values`."""
 
-    values: Sequence[bytes | None]
+    values: Sequence[bytes | None]  # None for a tombstone
     address: Callable[[int], RecordAddress] = lambda at: RecordAddress(0, at)
     # Whether the output has room for a message with this outcome. The first outcome that fits is the one that goes out.
     fits: Callable[[int, Outcome], bool] = lambda at, outcome: True
-    produced_at: Callable[[int], float] = lambda at: 0.0
-    bad_headers: Collection[int] = ()
+    produced_at: Callable[[int], float] = lambda at: 0.0  # in Unix seconds, or 0 if unknown
+    bad_headers: Collection[int] = ()  # the places of messages whose headers cannot be read
 
 
 @dataclass

@@ -7,21 +7,25 @@ import numpy as np
 from dqwatch.models.data.cells import as_texts, plain
 from dqwatch.monitor.formats.batch import Batch
 
+OTHER = "(other)"
+NONE = "(none)"
+# Each name becomes a label in Prometheus. Set by hand, to keep the series few and short; docs/inputs.md states both.
 MOST_SEGMENTS = 50
-OTHER, NONE = "(other)", "(none)"
-_LEAST_SIGHTINGS = 10  # so that typos and stray values use up no names
-_MOST_CANDIDATES = 5000
-_LONGEST = 100
+_LONGEST_NAME = 100  # characters
+_LEAST_SIGHTINGS = 10  # set by hand, so that typos and stray values use up no names
+_MOST_CANDIDATES = 5000  # values being counted; set by hand, to bound the memory where the field is an id
 
 
 class Segmenter:
+    """Sorts records into segments by the value of one field, such as a producer or a country."""
+
     def __init__(self, field: str) -> None:
         self.field = field
         self._named: set[str] = set()
         self._sightings: Counter[str] = Counter()
 
     def of(self, batch: Batch) -> list[str]:
-        """By position."""
+        """Each record's segment, by position: `OTHER` if its value has no name yet, `NONE` if it has no value."""
         encoded = as_texts(plain(batch.table[self.field])).fill_null("").dictionary_encode()
         codes = encoded.indices.to_numpy()
         names = [*map(self._name, encoded.dictionary.to_pylist(), np.bincount(codes).tolist())]
@@ -31,7 +35,7 @@ class Segmenter:
         return segments
 
     def _name(self, value: str, count: int) -> str:
-        value = value[:_LONGEST]
+        value = value[:_LONGEST_NAME]
         if value and value not in self._named and len(self._named) < MOST_SEGMENTS:
             if len(self._sightings) >= _MOST_CANDIDATES:
                 self._sightings.clear()

@@ -31,7 +31,7 @@ class Verdicts:
     """
 
     batch: Batch
-    buckets: np.ndarray  # [column, position]
+    buckets: np.ndarray  # [column, position]: the histogram bucket of each cell, for drift
     findings: Mapping[int, list[Finding]]
     repairs: Mapping[int, list[Repair]]
 
@@ -40,7 +40,7 @@ class Verdicts:
         return replace(self, repairs={position: own for position, own in made.items() if own})
 
     def status(self, position: int) -> Status:
-        """A record with any repair is `repaired`, also if it has other findings."""
+        """What became of one record. With any repair it is `repaired`, also if it has other findings."""
         if position in self.findings:
             return Status.REPAIRED if position in self.repairs else Status.FLAGGED
         return Status.UNREADABLE if position in self.batch.unreadable else Status.CLEAN

@@ -14,8 +14,9 @@ from dqwatch.monitor.core.verdicts import Verdicts
 from dqwatch.monitor.formats.batch import OTHER_SCHEMA
 
 WHOLE_RECORD = ""  # stands for the column, where a record is wrong as a whole
+# These bound a window, which goes to the state topic as one message. Set by hand.
 _CELLS_IN_PATTERN = 6
-_MOST_PATTERNS = 200
+_MOST_PATTERNS = 200  # past it, a record of a new pattern counts under its first cell alone
 _MOST_CHANGES = 200
 
 Cells = tuple[tuple[str, str], ...]  # columns, each with its reason
@@ -44,12 +45,12 @@ class Window(msgspec.Struct):
     """The counts of one closed window. It holds no values of records but those of the segment field."""
 
     rows: int
-    closed_at: float
+    closed_at: float  # in Unix seconds
     patterns: list[ErrorPattern] = []
     changes: list[ErrorPattern] = []  # signs of a new schema, in records that may well be right
     # The clean records in each of a column's buckets
     histograms: dict[str, list[int]] = msgspec.field(default_factory=dict, name="spreads")
-    segments: dict[str, int] = {}
+    segments: dict[str, int] = {}  # the records in each
     model: str = ""
     # When its first and last records were produced, where that is known
     first_time: float = 0.0
@@ -57,10 +58,12 @@ class Window(msgspec.Struct):
 
     @property
     def flagged(self) -> int:
+        """How many records are not clean: flagged, repaired or unreadable."""
         return sum(pattern.count for pattern in self.patterns)
 
     @property
     def error_ratio(self) -> float:
+        """The share of records that are not clean. Tombstones count on neither side."""
         return self.flagged / self.rows
 
     def columns(self) -> dict[str, int]:
@@ -72,13 +75,21 @@ class Window(msgspec.Struct):
 
 
 class Windower:
+    """Counts verdicts into one window at a time, which closes after `size` records or `seconds` after its first."""
+
     def __init__(self, model: TrainedModel, size: int, seconds: float = float("inf")) -> None:
-        self.names, self.model, self.size, self.seconds = model.names, model.id, size, seconds
+        self.names = model.names
+        self.model = model.id
+        self.size = size
+        self.seconds = seconds
         self._first_bucket = np.arange(len(self.names))[:, None] * (UNCOUNTED + 1)
         self._reset()
 
     def _reset(self) -> None:
-        self._rows, self._opened_at, self._first_time, self._last_time = 0, 0.0, 0.0, 0.0
+        self._rows = 0
+        self._opened_at = 0.0
+        self._first_time = 0.0
+        self._last_time = 0.0
         self._patterns: dict[Cells, ErrorPattern] = {}
         self._changes: dict[Cells, ErrorPattern] = {}
         self._histograms = np.zeros(len(self.names) * (UNCOUNTED + 1), np.int64)
@@ -92,14 +103,20 @@ class Windower:
         segments: Sequence[str] | None = None,
         produced_at: Callable[[int], float] = lambda position: 0.0,
     ) -> list[Window]:
-        """The windows that these records fill."""
-        closed, start, errors = [], 0, verdicts.errors()
+        """Count a batch's records, and return the windows that they fill.
+
+        `source`, `segments` and `produced_at` tell of each record by its position.
+        """
+        closed = []
+        start = 0
+        errors = verdicts.errors()
         clean = np.ones(len(verdicts.batch), bool)
         clean[errors] = False
         while start < len(clean):
             end = min(start + self.size - self._rows, len(clean))
             if not self._rows:
-                self._opened_at, self._first_time = now, min(produced_at(start), now)
+                self._opened_at = now
+                self._first_time = min(produced_at(start), now)
             self._last_time = min(produced_at(end - 1), now)
             self._rows += end - start
             for position in _between(errors, start, end):
@@ -112,7 +129,8 @@ class Windower:
                     pattern.segments[segments[position]] = pattern.segments.get(segments[position], 0) + 1
             self._segments.update(segments[start:end] if segments else ())
             for (kind, name), positions in verdicts.batch.changes.items():
-                cells, here = ((name, kind),), _between(positions, start, end)
+                cells = ((name, kind),)
+                here = _between(positions, start, end)
                 if here and (cells in self._changes or len(self._changes) < _MOST_CHANGES):
                     _count(self._changes, cells, len(here), partial(source, here[0]))
             buckets = verdicts.buckets[:, start:end].compress(clean[start:end], axis=1) + self._first_bucket
@@ -122,14 +140,17 @@ class Windower:
         return closed
 
     def expire(self, now: float) -> list[Window]:
+        """Close the open window if its time is up. The list holds that window, or nothing."""
         return self.close(now) if now - self._opened_at >= self.seconds else []
 
     def close(self, now: float) -> list[Window]:
+        """Close the open window, however few records it has. With none, the list is empty."""
         if not self._rows:
             return []
         histograms = dict(zip(self.names, self._histograms.reshape(len(self.names), -1)[:, :BUCKETS].tolist()))
         times = self._first_time, self._last_time
-        patterns, changes = [*self._patterns.values()], [*self._changes.values()]
+        patterns = [*self._patterns.values()]
+        changes = [*self._changes.values()]
         window = Window(self._rows, now, patterns, changes, histograms, dict(self._segments), self.model, *times)
         self._reset()
         return [window]
@@ -149,8 +170,8 @@ def _count(
 
 
 def _cells(verdicts: Verdicts, position: int) -> Cells:
-    if cause := verdicts.batch.unreadable.get(position):
-        return ((WHOLE_RECORD, cause.value),)
+    if reason := verdicts.batch.unreadable.get(position):
+        return ((WHOLE_RECORD, reason.value),)
     if position in verdicts.batch.foreign:
         return ((WHOLE_RECORD, OTHER_SCHEMA),)
     return tuple((finding.column, finding.reason.value) for finding in verdicts.findings[position][:_CELLS_IN_PATTERN])

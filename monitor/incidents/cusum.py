@@ -1,6 +1,7 @@
-"""Incidents of flagged and unreadable records, by a cumulative sum of evidence.
+"""Incidents of flagged and unreadable records, by a cumulative sum (CUSUM) of evidence.
 
-Evidence is weighed by the stretch of records and not by the window, so that it grows alike on slow and fast topics.
+Evidence is a log likelihood ratio, from `RatioTest.evidence`. It is weighed by the stretch of `STRETCH` records and not
+by the window, so that it grows alike on slow and fast topics.
 """
 
 from collections import Counter
@@ -16,19 +17,30 @@ from dqwatch.monitor.formats.batch import OTHER_SCHEMA, UNREADABLE_TEXTS
 from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Incident, IncidentType
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 
-_LATE_SECONDS = 300.0
-_TO_OPEN = 14.0  # a clean stream gathers this much less than once in a million stretches
-_TO_CLOSE = -12.0
+# When an incident opens and resolves. All are set by hand, to trade false alarms and flapping against delay;
+# tests/stream/test_incidents.py simulates both sides.
+_TO_OPEN = 14.0  # a clean stream gathers this much less than once in a million stretches, as e^14 is 1.2 million
+_TO_CLOSE = -12.0  # some 300 to 500 records without the fault
 _RELAPSE = 7.0  # in one window, whatever calm came before it
-_LEAST_FLAGGED = 10
-_LEAST_EXCESS, _LEAST_EVIDENT_EXCESS = 0.028, 0.01
-_UNUSUAL = {Reason.UNLIKELY, Reason.NEW_VALUE, Reason.OUT_OF_RANGE, Reason.BROKEN_RELATION}
+_LEAST_FLAGGED = 10  # records
+_LEAST_EXCESS = 0.028  # of the error ratio over the usual one
+_LEAST_EVIDENT_EXCESS = 0.01  # the same for evident errors, which are those with a reason outside `_UNUSUAL`
 _SHORTEST_STRETCH = 250  # a burst is weighed as part of this many records, as it would be on a fast topic
-_NAMED_SHARE = 0.25  # of the worst column's count
-_MOST_PATTERNS = 400
-_CONCENTRATED, _TIMES_ELSEWHERE = 0.7, 3.0
-_RECORD_CAUSES: dict[str, str] = {
-    **{cause.value: text for cause, text in UNREADABLE_TEXTS.items()},
+_LATE_SECONDS = 300.0  # that a lagging partition gets to catch up, before its records count like any others
+# What an incident names. Set by hand, to leave out what is only noise beside the fault.
+_NAMED_SHARE = 0.25  # of the worst column's count, for a column
+_NAMED_REASON_SHARE = 0.1  # of the commonest reason's count, for a reason
+_CONCENTRATED = 0.7  # of the wrong records, for a segment
+_TIMES_ELSEWHERE = 3.0  # a segment's error ratio over that of the others
+# An open incident excuses findings in other columns: more than it brought at its start, by a base and a factor.
+# Set by hand: with less, one fault opens a second incident, and with more it hides a second fault.
+_BASE_SPILLOVER = 0.1
+_SPILLOVER_FACTOR = 1.5
+_MOST_PATTERNS = 400  # set by hand, to bound the tracker's state
+
+_UNUSUAL = {Reason.UNLIKELY, Reason.NEW_VALUE, Reason.OUT_OF_RANGE, Reason.BROKEN_RELATION}
+_WHOLE_RECORD_TEXTS: dict[str, str] = {
+    **{reason.value: text for reason, text in UNREADABLE_TEXTS.items()},
     OTHER_SCHEMA: "most of the model's fields are absent",
 }
 
@@ -80,6 +92,7 @@ def replayed(past: list[Incident], window: Window, slack: float) -> list[Inciden
 
 
 def follow(incident: Incident, window: Window, test: RatioTest) -> None:
+    """Count a window towards the end of an open incident, or start that count again if the fault goes on."""
     patterns = _touching(window.patterns, _own(incident))
     relapsed = test.evidence(_total(patterns), window.rows) > _RELAPSE
     if not relapsed and _is_late(window, window.last_time, incident, 0):
@@ -97,17 +110,23 @@ def _restart_calm(incident: Incident, window: Window) -> None:
     incident.until = max(incident.until, window.first_time, window.last_time)
     lagging = _is_late(window, window.last_time, incident, 0)
     incident.calm_rows = 0 if lagging else window.rows - max(ends, default=window.rows)
-    incident.calm_flagged, incident.last_seen_at = 0, window.closed_at
+    incident.calm_flagged = 0
+    incident.last_seen_at = window.closed_at
 
 
 def is_over(incident: Incident, test: RatioTest) -> bool:
+    """Whether the records since the fault was last seen are evidence enough that it has ended."""
     return test.evidence(incident.calm_flagged, incident.calm_rows) <= _TO_CLOSE
 
 
 def accumulate(
     cusum: Cusum, window: Window, known: list[Incident], rows_seen: int, test: RatioTest
 ) -> tuple[Cusum, Incident | None]:
-    """Adds what the `known` incidents do not explain, so that one fault cannot hide the next."""
+    """Add a window to the sum. Returns the sum to go on with, and the incident that opens, if one does.
+
+    It adds only what the `known` incidents do not explain, so that one fault cannot hide the next. `rows_seen` counts
+    all of the stream's records so far.
+    """
     fresh = _beyond(window.patterns, {column for incident in known for column in _own(incident)})
     expected = sum(incident.spillover * _total(_touching(window.patterns, _own(incident))) for incident in known)
     cusum.stretch_flagged += max(_total(fresh) - expected, 0)
@@ -116,7 +135,8 @@ def accumulate(
     cusum.stretch_rows += window.rows
     cusum.rows += window.rows
     _add(cusum.segments, window.segments)
-    flagged, rows = cusum.stretch_flagged, cusum.stretch_rows
+    flagged = cusum.stretch_flagged
+    rows = cusum.stretch_rows
     # However many records prove it, a small excess is no incident. A living stream has more of the merely unusual.
     excess = max(flagged - _LEAST_EXCESS * rows, cusum.stretch_evident - _LEAST_EVIDENT_EXCESS * rows)
     matters = excess > test.usual.ratio * rows
@@ -140,7 +160,7 @@ def accumulate(
 
 
 def _without_other_faults(cusum: Cusum, window: Window) -> Cusum:
-    """A fault that ended before the worst one began, or began after it ended, is an incident of its own."""
+    """The sum without faults that ended before the worst one began, or began after it: those are other incidents."""
     runs = [pattern for pattern in window.patterns if pattern.count >= 2 * _LEAST_FLAGGED]
     worst = next((pattern for pattern in runs if pattern.cells == cusum.patterns[0].cells), None)
     if worst is None:
@@ -163,14 +183,14 @@ def _incident(cusum: Cusum, now: float) -> Incident:
     for pattern in patterns:
         reasons.update({reason: pattern.count for column, reason in pattern.cells if column in own})
     top = reasons.most_common(1)[0][1]
-    main = {reason: count for reason, count in reasons.most_common() if count >= 0.1 * top}
+    main = {reason: count for reason, count in reasons.most_common() if count >= _NAMED_REASON_SHARE * top}
     ratio = _total(patterns) / cusum.rows
     if columns:
         cause = f"{ratio:.1%} of records are wrong in {', '.join(columns)}: {', '.join(main)}"
     else:
-        cause = f"{ratio:.1%} of records cannot be judged: {'; '.join(_RECORD_CAUSES.get(r, r) for r in main)}"
+        cause = f"{ratio:.1%} of records cannot be judged: {'; '.join(_WHOLE_RECORD_TEXTS.get(r, r) for r in main)}"
     examples = [pattern.example for pattern in patterns[:MOST_EXAMPLES]]
-    spillover = 0.1 + 1.5 * _total(_beyond(cusum.patterns, own)) / _total(patterns)
+    spillover = _BASE_SPILLOVER + _SPILLOVER_FACTOR * _total(_beyond(cusum.patterns, own)) / _total(patterns)
     kind: IncidentType = "errors" if columns else "schema"
     incident = Incident(kind, columns, main, cause, ratio, examples, now, now, spillover=min(spillover, 1.0))
     incident.segment = _culprit(patterns, cusum)

@@ -9,7 +9,7 @@ from dqwatch.models.profiling.histograms import STRETCH
 from dqwatch.monitor.core.windows import RecordAddress, Window
 
 IncidentType = Literal["errors", "drift", "schema"]
-MOST_EXAMPLES = 5
+MOST_EXAMPLES = 5  # set by hand: enough to look the fault up, in an event that stays short
 _CALM_ROWS = 2 * STRETCH  # holds one whole stretch, wherever the last one ended
 
 
@@ -21,15 +21,19 @@ class OffsetGap(msgspec.Struct):
 
 
 class Segment(msgspec.Struct):
+    """The records that have this value in the `--segment` field."""
+
     field: str
     value: str
 
 
 class Incident(msgspec.Struct):
+    """One fault of a stream, from its firing event to its resolved one. Times are in Unix seconds."""
+
     type: IncidentType
     columns: list[str]
     reasons: dict[str, int]  # records for each reason, the most first
-    cause: str
+    cause: str  # a sentence for people
     error_ratio: float
     examples: list[RecordAddress]
     started_at: float
@@ -58,6 +62,8 @@ class Incident(msgspec.Struct):
 
 
 class AlertEvent(msgspec.Struct):
+    """The news that an incident has fired or resolved, as the alerts topic has it."""
+
     version: int
     type: IncidentType
     status: Literal["firing", "resolved"]
@@ -75,4 +81,5 @@ class AlertEvent(msgspec.Struct):
 
 
 def timestamp(seconds: float) -> str:
+    """Unix seconds as ISO 8601 text in UTC, to the millisecond."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -17,10 +17,11 @@ from dqwatch.monitor.incidents.events import MOST_EXAMPLES, AlertEvent, Incident
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.incidents.schema_changes import SchemaSightings, detect_schema_change
 
-_MOST_OPEN = 20  # of each kind; a stated limit, which bounds the state
+_MOST_OPEN = 20  # of each kind; set by hand to bound the state, and stated in docs/inputs.md
 _BIASED_RATIO = 0.1  # with this many records flagged, the rest are no fair sample of any column; set by hand
-_SETTLING_SECONDS = 60.0  # after a start, a backlog gets this long to arrive before no news counts as silence
-_ID_LENGTH = 16
+# After a start, a backlog gets this long to arrive before no news counts as silence. Set by hand.
+_SETTLING_SECONDS = 60.0
+_ID_LENGTH = 16  # hex digits; set by hand, as 64 bits are short to read and unlikely to collide
 _SILENCE = "silence"
 
 

@@ -14,25 +14,32 @@ from prometheus_client import generate_latest
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.runtime.metrics import Metrics
 
-_STUCK_SECONDS = 120
+_STUCK_SECONDS = 120  # set by hand, well above the Kafka time-outs, so that a slow broker brings no restart
+_SHUTDOWN_SECONDS = 20  # for requests under way; set by hand, below the 30 s that Kubernetes gives a pod by default
+_STATUS_BODY_LIMIT = 1024  # bytes; set by hand, as probes and scrapes send no body
 # aiohttp logs the bytes of a malformed request, which may hold a record or a token.
 _SILENT = logging.Logger("dqwatch.http", logging.CRITICAL)
 
 
 @dataclass
 class Health:
+    """What the main loop tells the probes: that it still turns, and whether it is ready for records."""
+
     ready: bool = False
     beat_at: float = field(default_factory=time.monotonic)
 
     def beat(self) -> None:
+        """Note that the main loop has come round again."""
         self.beat_at = time.monotonic()
 
     @property
     def alive(self) -> bool:
+        """Whether the main loop has come round within `_STUCK_SECONDS`."""
         return time.monotonic() - self.beat_at < _STUCK_SECONDS
 
 
 def status_routes(metrics: Metrics, health: Health) -> list[web.RouteDef]:
+    """The routes /metrics, /healthz and /readyz. It also ties the `ready` gauge to `health`."""
     metrics.ready.set_function(lambda: health.alive and health.ready)
 
     async def scrape(_: web.Request) -> web.Response:
@@ -47,11 +54,17 @@ def status_routes(metrics: Metrics, health: Health) -> list[web.RouteDef]:
 
 
 @contextmanager
-def serving(routes: Iterable[web.RouteDef], host: str, port: int, body_limit: int = 1024) -> Iterator[str]:
-    """Yields the server's address. Requests under way are finished before it stops."""
-    app, loop = web.Application(client_max_size=body_limit + 1), asyncio.new_event_loop()
+def serving(
+    routes: Iterable[web.RouteDef], host: str, port: int, body_limit: int = _STATUS_BODY_LIMIT
+) -> Iterator[str]:
+    """Serve the routes while the block runs, and yield the server's URL. Port 0 takes any free one.
+
+    Requests under way are finished before it stops. Raises `InputError` if it cannot listen.
+    """
+    app = web.Application(client_max_size=body_limit + 1)
+    loop = asyncio.new_event_loop()
     app.add_routes(routes)
-    runner = web.AppRunner(app, access_log=None, logger=_SILENT, shutdown_timeout=20)
+    runner = web.AppRunner(app, access_log=None, logger=_SILENT, shutdown_timeout=_SHUTDOWN_SECONDS)
     thread = Thread(target=loop.run_forever, daemon=True)
     thread.start()
 

@@ -18,12 +18,16 @@ from dqwatch.monitor.incidents.events import IncidentType
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.incidents.tracker import Tracker
 
-MOST_FINDING_SERIES = 500
+# Set by hand, so that a wide model cannot flood Prometheus. docs/metrics.md states them.
+MOST_FINDING_SERIES = 500  # pairs of column and reason
 _MOST_DRIFT_SERIES = 50
+_MOST_COLUMNS_IN_LABEL = 5
 _STAGES = ("decode", "score", "encode", "publish")
 
 
 class Metrics:
+    """One stream's metrics, in a registry of their own. docs/metrics.md lists them."""
+
     def __init__(self, segment: str | None = None) -> None:
         disable_created_metrics()
         self.registry = CollectorRegistry()
@@ -57,22 +61,27 @@ class Metrics:
             self._records.labels(status)
 
     def timing(self, stage: str) -> AbstractContextManager[object]:
+        """A context that adds its duration to a stage: decode, score, encode or publish."""
         timer: AbstractContextManager[object] = self._stages[stage].time()
         return timer
 
     def show_model(self, model: TrainedModel) -> None:
+        """Report this model as the one in use, and take the windows' threshold from it."""
         self._model.clear()
         self._model.labels(model.id, model.provenance.recipe.method, self._segment).set(1)
         self._rejected.set(0)
         self._test = RatioTest(model.usual)
 
     def reject_model(self) -> None:
+        """Report that the model file is bad, until the next `show_model`."""
         self._rejected.set(1)
 
     def follow(self, tracker: Tracker | None) -> None:
+        """Export this tracker's incidents and drift from here on. None where this instance tracks none."""
         self._incidents.tracker = tracker
 
     def count_records(self, routed: Routed, now: float) -> None:
+        """Count a batch's statuses, findings and repairs, as handled at the Unix time `now`."""
         for status, count in routed.verdicts.counts().items():
             self._records.labels(status).inc(count)
         kinds = collections.Counter(_kinds(routed.verdicts))
@@ -86,6 +95,7 @@ class Metrics:
         self._last_record.set(now)
 
     def count_windows(self, windows: Sequence[Window]) -> None:
+        """Count closed windows and their segments. The last one sets the gauges."""
         if not windows:
             return
         self._windows.inc(len(windows))
@@ -120,7 +130,7 @@ class _Incidents(Collector):
         labels = ["incident", "type", "reason", "columns", "segment"]
         details = GaugeMetricFamily("dqwatch_incident_info", "1 for each open incident.", labels=labels)
         for one in incidents:
-            columns = ",".join([column for column in one.columns if column in known][:5])
+            columns = ",".join([column for column in one.columns if column in known][:_MOST_COLUMNS_IN_LABEL])
             details.add_metric([one.id, one.type, next(iter(one.reasons)), columns, one.segment or ""], 1)
         meaning = "How far a column's latest stretch is from training, in total variation."
         drift = GaugeMetricFamily("dqwatch_drift_ratio", meaning, labels=["column"])

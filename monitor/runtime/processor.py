@@ -20,21 +20,33 @@ from dqwatch.monitor.runtime.metrics import Metrics
 from dqwatch.monitor.runtime.reload import ModelFile
 from dqwatch.monitor.settings import Settings
 
-_TRIAL_RECORDS, _TRIAL_RECORD_BYTES = 200, 50_000
-_LEAST_TRIAL = 20
+# A new model is first tried on recent records. Set by hand, so that the trial holds 10 MB at most, and refuses only a
+# model that is plainly of other records.
+_TRIAL_RECORDS = 200
+_TRIAL_RECORD_BYTES = 50_000  # larger records are left out
+_LEAST_TRIAL = 20  # records; with fewer, any model that runs is taken
 _WORSE_BY = 0.5  # of the trial's records, flagged by a new model beyond those that the old one flags
 _log = logging.getLogger("dqwatch")
 
 
 @dataclass
 class Step:
-    routed: Routed | None
+    """What came of one call of `Processor.step`."""
+
+    routed: Routed | None  # None if there were no messages
     windows: list[Window]  # those that it closed
 
 
 class Processor:
+    """Routes a stream's messages and counts them into windows. The caller publishes, and feeds the tracker.
+
+    Given a `ModelFile`, it takes up a new model whenever the file changes.
+    """
+
     def __init__(self, model: TrainedModel | ModelFile, stream: str, settings: Settings, codec: Codec = JSON) -> None:
-        self.stream, self.settings, self._codec = stream, settings, codec
+        self.stream = stream
+        self.settings = settings
+        self._codec = codec
         self.reads_schema_ids = isinstance(codec, RegistryCodec)
         self.metrics = Metrics(settings.segment)
         self._file = model if isinstance(model, ModelFile) else None
@@ -44,6 +56,7 @@ class Processor:
 
     @property
     def model(self) -> TrainedModel:
+        """The model in use, which any `step` may replace."""
         return self._router.model
 
     def _router_for(self, model: TrainedModel) -> Router:
@@ -59,12 +72,16 @@ class Processor:
         self._windows = Windower(self.model, self.settings.window_size, self.settings.window_seconds)
 
     def new_tracker(self) -> Tracker:
+        """A tracker with this stream's model and settings, and no incidents yet."""
         settings = self.settings
         silence = settings.silence_seconds and settings.silence_seconds + settings.window_seconds
         return Tracker.of(self.model, self.stream, settings.resolve_seconds, silence, settings.segment)
 
     def step(self, arrivals: Arrivals, now: float, closing: bool = False) -> Step:
-        """To be called when there are no messages too, so that windows close on time."""
+        """Take up a changed model, route the messages, and close the windows that are due.
+
+        To be called when there are no messages too, so that windows close on time. `closing` closes the open one too.
+        """
         step = Step(None, self._windows.expire(now))
         if self._file and self._file.has_changed(now) and (router := self._successor(self._file)):
             step.windows += self._windows.close(now)
@@ -87,7 +104,7 @@ class Processor:
         )
 
     def count(self, step: Step, events: Sequence[AlertEvent], now: float) -> None:
-        """Once the step's outputs are safe."""
+        """Add a step to the metrics, and log the events. To be called once the step's outputs are safe."""
         if step.routed:
             self.metrics.count_records(step.routed, now)
         self.metrics.count_windows(step.windows)
@@ -99,15 +116,15 @@ class Processor:
             router = self._router_for(file.load())
             self._try_out(router)
         except Exception as error:  # whatever is wrong with the new model, the stream goes on
-            cause = error if isinstance(error, InputError | OutsideError | OSError) else type(error).__name__
-            _log.error("keeping model %s, as the new file is bad: %s", self.model.id, cause)
+            reason = error if isinstance(error, InputError | OutsideError | OSError) else type(error).__name__
+            _log.error("keeping model %s, as the new file is bad: %s", self.model.id, reason)
             self.metrics.reject_model()
             return None
         _log.info("model %s takes the place of %s", router.model.id, self.model.id)
         return router
 
     def _try_out(self, router: Router) -> None:
-        """A model of other records would flag them all, and might repair some."""
+        """Refuse a model of other records, which would flag them all, and might repair some."""
         bodies = [*self._recent]
         new, old = (len(one.judge(bodies).errors()) for one in (router, self._router))
         if len(bodies) >= _LEAST_TRIAL and new - old > _WORSE_BY * len(bodies):

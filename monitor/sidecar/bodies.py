@@ -16,15 +16,17 @@ _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _STRING_OR_NON_NUMBER = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
-_MOST_FINDINGS_BYTES = 16 * 2**20  # in one answer; a stated limit
+_MOST_FINDINGS_BYTES = 16 * 2**20  # in one answer; set by hand to bound its memory, and stated in docs/sidecar.md
 _NONE = msgspec.Raw(b"[]")
 
 
 class RecordResult(msgspec.Struct, omit_defaults=True):
+    """One item of an answer's `results`."""
+
     status: Status
-    record: msgspec.Raw | None
+    record: msgspec.Raw | None  # with the repairs made; None if it is unreadable
     findings: msgspec.Raw
-    reason: str | None = None
+    reason: str | None = None  # why it is unreadable
 
 
 class FindingsBudget:
@@ -43,11 +45,12 @@ class FindingsBudget:
 
 
 def split_lines(body: bytes) -> list[bytes]:
+    """The records of a JSON Lines body, unparsed. Blank lines are none."""
     return [line for line in body.removeprefix(codecs.BOM_UTF8).split(b"\n") if line.strip()]
 
 
 def split_json(body: bytes) -> list[bytes]:
-    """The items of an array, or else the body as one record."""
+    """The items of an array, or else the body as one record. Raises `InputError` for a broken array."""
     body = body.removeprefix(codecs.BOM_UTF8).lstrip()
     if not body.startswith(b"["):
         return [body]
@@ -57,18 +60,21 @@ def split_json(body: bytes) -> list[bytes]:
         pass
     try:  # NaN in one record is no fault of the others
         text = body.decode(errors="surrogateescape")
-        count, end, items = len(json.loads(text, parse_int=len)), 1, []
+        count = len(json.loads(text, parse_int=len))
+        end = 1
+        items = []
         for _ in range(count):
             start = _BETWEEN_ITEMS.match(text, end).end()  # type: ignore[union-attr]
             end = _skip_value(text, start)[1]
             items.append(text[start:end].encode(errors="surrogateescape"))
     except (ValueError, RecursionError) as error:
-        cause = error.msg.lower() if isinstance(error, json.JSONDecodeError) else "it nests too deep"
-        raise InputError(f"the body is not one complete JSON array: {cause}") from error
+        reason = error.msg.lower() if isinstance(error, json.JSONDecodeError) else "it nests too deep"
+        raise InputError(f"the body is not one complete JSON array: {reason}") from error
     return items
 
 
 def results(records: Sequence[bytes], routed: Routed) -> list[RecordResult]:
+    """What to answer for each record of a routed batch, in order."""
     found = [RecordResult(Status.CLEAN, _strict(record), _NONE) for record in records]
     for at in routed.verdicts.batch.passed:
         found[at].status = Status.TOMBSTONE

@@ -19,11 +19,13 @@ from dqwatch.monitor.incidents.events import AlertEvent
 from dqwatch.monitor.runtime.processor import Processor, Step
 from dqwatch.monitor.sidecar.bodies import FindingsBudget, RecordResult, results, split_json, split_lines
 
+# Set by hand, to bound the memory and the time that clients can take up. docs/sidecar.md states them.
 MOST_RECORDS = 100_000  # in a request
-_MOST_WAITING = 32
+_MOST_WAITING = 32  # requests
 _KEPT_EVENTS = 200
-_BODY_SECONDS, _STALL_SECONDS = 30, 5
-_RECORDS_AT_ONCE = 16_384
+_BODY_SECONDS = 30  # for a whole body to arrive
+_STALL_SECONDS = 5  # for its next bytes
+_RECORDS_AT_ONCE = 16_384  # as in the largest batch from Kafka
 _SPLITTERS: dict[str, Callable[[bytes], list[bytes]]] = {
     "application/json": split_json,
     "application/x-ndjson": split_lines,
@@ -31,12 +33,12 @@ _SPLITTERS: dict[str, Callable[[bytes], list[bytes]]] = {
 }
 
 
-def _refusal(kind: Callable[..., web.HTTPException], cause: str, **more: Any) -> web.HTTPException:
-    return kind(text=msgspec.json.encode({"error": cause}).decode(), content_type="application/json", **more)
+def _refusal(kind: Callable[..., web.HTTPException], reason: str, **more: Any) -> web.HTTPException:
+    return kind(text=msgspec.json.encode({"error": reason}).decode(), content_type="application/json", **more)
 
 
-def _busy(cause: str) -> web.HTTPException:
-    return _refusal(web.HTTPTooManyRequests, cause, headers={"Retry-After": "1"})
+def _busy(reason: str) -> web.HTTPException:
+    return _refusal(web.HTTPTooManyRequests, reason, headers={"Retry-After": "1"})
 
 
 def _json(body: bytes) -> web.Response:
@@ -44,17 +46,26 @@ def _json(body: bytes) -> web.Response:
 
 
 class Service:
-    """All scoring happens on one thread, in the order that requests arrive."""
+    """Judges the records of HTTP requests as one stream, with its own windows and incidents.
+
+    All scoring happens on one thread, in the order that requests arrive. With no `token`, no login is asked for.
+    """
 
     def __init__(self, processor: Processor, token: str | None, body_limit: int) -> None:
-        self._processor, self._token, self._body_limit = processor, token, body_limit
-        self._tracker, self._thread = processor.new_tracker(), ThreadPoolExecutor(1)
+        self._processor = processor
+        self._token = token
+        self._body_limit = body_limit
+        self._tracker = processor.new_tracker()
+        self._thread = ThreadPoolExecutor(1)
         self._events: deque[AlertEvent] = deque(maxlen=_KEPT_EVENTS)
-        self._seen = self._waiting = self._arriving = 0
+        self._seen = 0  # records since the start
+        self._waiting = 0  # requests
+        self._arriving = 0  # bytes of the uploads under way
         self.failure: LastingError | None = None
         processor.metrics.follow(self._tracker)
 
     def routes(self) -> list[web.RouteDef]:
+        """The routes of /v1, and their OpenAPI description, which needs no token."""
         description = (files(__package__) / "openapi.json").read_bytes()
 
         async def describe(_: web.Request) -> web.Response:
@@ -67,7 +78,7 @@ class Service:
         ]
 
     def tick(self) -> None:
-        """Closes windows and resolves incidents while no request comes. Raises what no record gets past."""
+        """Close windows and resolve incidents while no request comes. Raises any `LastingError` that a request met."""
         if self.failure:
             raise self.failure
         self._thread.submit(self._step, [], FindingsBudget()).result()
@@ -102,8 +113,9 @@ class Service:
             self._waiting -= 1
 
     async def _body(self, request: web.Request) -> bytes:
-        """An upload counts by the bytes that it has sent, so that stalled ones keep nobody else out."""
-        too_large, body = self._too_large(f"the body is over {self._body_limit:,} bytes"), bytearray()
+        """Read the body. An upload counts by the bytes that it has sent, so that stalled ones keep nobody else out."""
+        too_large = self._too_large(f"the body is over {self._body_limit:,} bytes")
+        body = bytearray()
         if (request.content_length or 0) > self._body_limit:
             raise too_large
         try:
@@ -116,16 +128,16 @@ class Service:
                     if self._arriving > _MOST_WAITING * self._body_limit:
                         raise _busy("too many large bodies are arriving already")
         except TimeoutError:
-            cause = f"the body paused for {_STALL_SECONDS} s, or took over {_BODY_SECONDS} s to arrive"
-            raise _refusal(web.HTTPRequestTimeout, cause) from None
+            reason = f"the body paused for {_STALL_SECONDS} s, or took over {_BODY_SECONDS} s to arrive"
+            raise _refusal(web.HTTPRequestTimeout, reason) from None
         except web.RequestPayloadError:
             raise _refusal(web.HTTPBadRequest, "the body does not fit its Content-Encoding or length") from None
         finally:
             self._arriving -= len(body)
         return bytes(body)
 
-    def _too_large(self, cause: str) -> web.HTTPException:
-        return _refusal(web.HTTPRequestEntityTooLarge, cause, max_size=self._body_limit, actual_size=0)
+    def _too_large(self, reason: str) -> web.HTTPException:
+        return _refusal(web.HTTPRequestEntityTooLarge, reason, max_size=self._body_limit, actual_size=0)
 
     def _answer(self, split: Callable[[bytes], list[bytes]], body: bytes) -> bytes:
         records = split(body)
@@ -144,7 +156,8 @@ class Service:
         return msgspec.json.encode(answer)
 
     def _step(self, records: Sequence[bytes], budget: FindingsBudget) -> tuple[Step, list[AlertEvent]]:
-        now, first = time.time(), self._seen
+        now = time.time()
+        first = self._seen
         self._seen += len(records)
         step = self._processor.step(Arrivals(records, lambda at: RecordAddress(0, first + at), budget.take), now)
         self._tracker.use(self._processor.model)
