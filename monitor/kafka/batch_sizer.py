@@ -1,32 +1,46 @@
 """Size batches so that each is done long before a transaction or the group would time out."""
 
-_MOST_RECORDS, _MOST_BYTES = 16_384, 16 * 2**20
+# Set by hand: larger batches cost less a record, but take more memory. docs/delivery.md states them.
+_MOST_RECORDS = 16_384
+_MOST_BYTES = 16 * 2**20
+# Set by hand, far below the 15 s of a transaction. The size stays while a batch takes between the two.
 _TARGET_SECONDS = 1.0
+_SLOW_SECONDS = 2 * _TARGET_SECONDS
+# Set by hand, to shrink faster than to grow: a batch that is too large may time out, and a small one is only slower.
+_FIRST_SHARE = 1 / 16  # of the largest batch
+_GROWTH = 2
+_SHRINKAGE = 4
+_FULL_ENOUGH = 0.5  # of the present size: an emptier batch says nothing about a larger one
 
 
 class BatchSizer:
+    """The limits for the next batch, which grow while batches are quick and shrink when one is slow or fails."""
+
     def __init__(self) -> None:
-        self._share = 1 / 16
+        self._share = _FIRST_SHARE
 
     @property
     def records(self) -> int:
+        """The most messages to take."""
         return max(round(self._share * _MOST_RECORDS), 1)
 
     @property
     def size(self) -> int:
+        """The bytes of values after which to take no more."""
         return round(self._share * _MOST_BYTES)
 
     def took(self, records: int, size: int, seconds: float) -> None:
+        """Adjust the limits by how long a batch of so many `records` and `size` bytes took to judge and commit."""
         used = max(records / _MOST_RECORDS, size / _MOST_BYTES)
-        if seconds > 2 * _TARGET_SECONDS:
+        if seconds > _SLOW_SECONDS:
             # Gently, as a slow commit may be no fault of the batch.
-            self._set(min(max(used * _TARGET_SECONDS / seconds, self._share / 4), self._share))
-        elif seconds < _TARGET_SECONDS and used >= 0.5 * self._share:
-            self._set(2 * self._share)
+            self._set(min(max(used * _TARGET_SECONDS / seconds, self._share / _SHRINKAGE), self._share))
+        elif seconds < _TARGET_SECONDS and used >= _FULL_ENOUGH * self._share:
+            self._set(_GROWTH * self._share)
 
     def failed(self) -> None:
-        """Else a batch that is too much for a slow broker would be tried for ever."""
-        self._set(self._share / 4)
+        """Shrink the limits, or a batch that is too much for a slow broker would be tried for ever."""
+        self._set(self._share / _SHRINKAGE)
 
     def _set(self, share: float) -> None:
         self._share = min(max(share, 1 / _MOST_RECORDS), 1.0)

@@ -15,8 +15,9 @@ from dqwatch.monitor.kafka.offsets import OffsetTracker, address_of
 from dqwatch.monitor.kafka.sink import Sink
 from dqwatch.monitor.runtime.http_server import Health
 
-_HOLD_SECONDS = 0.05
-_POLLS_AT_ONCE = 128
+_HOLD_SECONDS = 0.05  # to gather a batch; set by hand, as a longer wait spreads a commit's cost but delays records
+_POLLS_AT_ONCE = 128  # between looks at the clock and the batch's bytes; set by hand, to spread their cost
+# The numbers are set by hand, below librdkafka's defaults: for less delay, to see new partitions, and to bound memory.
 _CONSUMER_DEFAULTS = {
     "auto.offset.reset": "earliest",
     "fetch.wait.max.ms": 100,
@@ -25,15 +26,20 @@ _CONSUMER_DEFAULTS = {
     "isolation.level": "read_committed",
     "queued.max.messages.kbytes": 32 * 1024,
 }
-# With the newer group protocol, the broker sets these.
+# Set by hand, at a third of librdkafka's defaults, so that partitions move soon after a crash. With the newer group
+# protocol, the broker sets these.
 _CLASSIC_DEFAULTS = {"session.timeout.ms": 15_000, "heartbeat.interval.ms": 1000}
 _log = logging.getLogger("dqwatch")
 
 
 class ConsumerLoop:
+    """Reads the source as a member of the group, and hands each batch to the sink with the offsets to commit."""
+
     def __init__(self, sink: Sink, batch_sizer: BatchSizer, health: Health) -> None:
-        self.job, self.health = sink.job, health
-        self._sink, self._batch_sizer = sink, batch_sizer
+        self.job = sink.job
+        self.health = health
+        self._sink = sink
+        self._batch_sizer = batch_sizer
         fixed = {"group.id": self.job.group, "enable.auto.commit": False, "enable.partition.eof": True}
         classic = self.job.cluster.properties.get("group.protocol", "classic").lower() == "classic"
         defaults = _CONSUMER_DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
@@ -44,7 +50,7 @@ class ConsumerLoop:
         self._failure: BaseException | None = None
 
     def run(self, stop: Signal) -> None:
-        """Whatever is not committed when this raises is read again by the next session."""
+        """Consume until `stop` is set. Whatever is not committed when this raises is read again by the next loop."""
         self._consumer.subscribe(
             [self.job.topics.source],
             on_assign=self._guarded(self._assigned),
@@ -64,7 +70,7 @@ class ConsumerLoop:
             self._consumer.close()
 
     def _guarded(self, callback: Callable[[set[int]], None]) -> Callable[[Consumer, list[TopicPartition]], None]:
-        """librdkafka must finish its rebalance whatever happens here, and nothing is committed after a failure."""
+        """Keep a rebalance callback's failure for later: librdkafka must finish its rebalance. No commit follows it."""
 
         def call(_: Consumer, partitions: list[TopicPartition]) -> None:
             try:
@@ -93,8 +99,11 @@ class ConsumerLoop:
         raise KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST, "the group has taken this instance's partitions"))
 
     def _collect(self) -> None:
-        """One message at a time, each pending at once: a batched read could hold some of a partition that is gone."""
-        poll, pending, batch_sizer, size = self._consumer.poll, self._pending, self._batch_sizer, 0
+        """Poll one message at a time, each pending at once: a batched read could hold some of a revoked partition."""
+        poll = self._consumer.poll
+        pending = self._pending
+        batch_sizer = self._batch_sizer
+        size = 0
         deadline = None
         while len(pending) < batch_sizer.records and size < batch_sizer.size and self._failure is None:
             before = len(pending)
@@ -112,7 +121,8 @@ class ConsumerLoop:
             raise self._failure
 
     def _commit(self, closing: bool = False) -> None:
-        errors, began = [*filter(Message.error, self._pending)], time.monotonic()
+        errors = [*filter(Message.error, self._pending)]
+        began = time.monotonic()
         messages = [*filterfalse(Message.error, self._pending)] if errors else [*self._pending]
         self._pending.clear()
         ends = {}  # of the partitions that were read to their end

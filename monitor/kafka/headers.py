@@ -8,7 +8,7 @@ from dqwatch.monitor.core.outcomes import Annotation, Outcome
 from dqwatch.monitor.core.windows import RecordAddress
 
 Headers = list[tuple[str, bytes]]
-_FRAMING_BYTES = 100  # of a Kafka record batch with one record, and some to spare
+_FRAMING_BYTES = 100  # of a Kafka record batch with one record: its header has 61, and the rest is set by hand
 _LENGTH_BYTES = 10  # a header's name and value each have a length before them, of five bytes at most
 
 

@@ -23,11 +23,19 @@ from dqwatch.monitor.kafka.topics import Topics
 
 
 class Sink:
-    """After any failure it is spent, and the batch is for a new one."""
+    """Takes batches through the processor, and writes their records, events and state to the output topics.
+
+    After any failure it is spent, and the batch is for a new one.
+    """
 
     def __init__(self, job: Job, instance: str, compression: Compression, first: bool) -> None:
-        """The `first` of a process makes the checks. A setting that changes later must not stop a running stream."""
-        self.job, self._processor = job, job.processor
+        """Create the topics that are missing, and connect a producer.
+
+        Only the `first` of a process checks the outputs' settings and claims the repaired topic, since a setting that
+        changes later must not stop a running stream.
+        """
+        self.job = job
+        self._processor = job.processor
         self.layout = Provisioner(job.cluster, job.topics, not job.observe_only, job.allowed_settings).prepare(first)
         if first and not job.observe_only:
             claim(job.cluster, job.topics, job.group, job.take_over)
@@ -38,8 +46,9 @@ class Sink:
         job.processor.forget()
 
     def hold(self, partitions: set[int]) -> None:
-        """The instance that holds partition 0 tracks the incidents of all."""
-        job, self._partition = self.job, min(partitions, default=self._partition)
+        """Take note of all the partitions that this instance holds. With partition 0, it tracks the incidents."""
+        job = self.job
+        self._partition = min(partitions, default=self._partition)
         if self._leader and 0 not in partitions:
             self._leader.close()
             self._leader = None

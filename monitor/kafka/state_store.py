@@ -19,7 +19,11 @@ from dqwatch.monitor.incidents.tracker import TrackerState
 from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.outputs.claims import Claims
 
+# Set by hand, well below `ORPHAN_SECONDS`: snapshots also tell other groups that an incident is still tracked.
 _SNAPSHOT_SECONDS = 10
+_ENTRIES_AT_ONCE = 10_000  # set by hand: a new leader soon catches up, and no batch waits long for it
+# Set by hand, each below librdkafka's default: for less delay until an alert, and to bound the memory.
+_CONSUMER_DEFAULTS = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8 * 1024}
 _decode_event = msgspec.json.Decoder(AlertEvent).decode
 _log = logging.getLogger("dqwatch")
 
@@ -49,35 +53,49 @@ StateEntry = tuple[bytes, bytes]  # key and value
 
 
 def window_entry(group: str, partition: int, window: Window) -> StateEntry:
+    """The message that hands a closed window to the leader. `partition`, one of the writer's, only keys it."""
     return f"{group}/window/{partition}".encode(), msgspec.json.encode(_Counts(window))
 
 
 def gap_entry(group: str, gap: OffsetGap) -> StateEntry:
+    """The message that tells the leader of skipped offsets."""
     return f"{group}/gap/{gap.start.partition}".encode(), msgspec.json.encode(_Skipped(gap))
 
 
 class IncidentLeader:
+    """The group's one tracker, restored from the state topic and fed with every instance's windows."""
+
     def __init__(self, job: Job) -> None:
-        self.group, self.tracker, self._topics = job.group, job.processor.new_tracker(), job.topics
+        self.group = job.group
+        self.tracker = job.processor.new_tracker()
+        self._topics = job.topics
         self._claims = None if job.observe_only else Claims(job.topics.repaired, job.group)
-        self._orphans, self._resolved = Orphans(self.tracker.stream), set[str]()
-        self._marker, self._announced, self._caught_up = _Marker(uuid.uuid4().hex), False, False
+        self._orphans = Orphans(self.tracker.stream)
+        self._resolved = set[str]()
+        self._marker = _Marker(uuid.uuid4().hex)
+        self._announced = False
+        self._caught_up = False
         self._unread: list[tuple[int, Window | OffsetGap]] = []  # each with its offset
-        self._next_offset, self._saved_offset, self._saved_at = 0, 0, 0.0
+        self._next_offset = 0
+        self._saved_offset = 0
+        self._saved_at = 0.0
         self._has_warned = False
         fixed = {"group.id": job.group, "enable.auto.commit": False, "isolation.level": "read_committed"}
         fixed |= {"auto.offset.reset": "earliest"}
-        defaults = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8 * 1024}
-        self._consumer = job.cluster.client(Consumer, defaults, fixed)
+        self._consumer = job.cluster.client(Consumer, _CONSUMER_DEFAULTS, fixed)
         self._consumer.assign(
             [TopicPartition(name, 0, OFFSET_BEGINNING) for name in (job.topics.state, job.topics.alerts)]
         )
 
     def close(self) -> None:
+        """Stop reading. Nothing is saved: the next leader starts from the latest snapshot and the windows after it."""
         self._consumer.close()
 
     def advance(self, model: TrainedModel, now: float) -> tuple[list[AlertEvent], list[StateEntry]]:
-        """The events and state entries to publish. If that fails, this leader is to be dropped."""
+        """Read what is new and feed the tracker. Returns the events and state entries to publish.
+
+        There are no events until it has caught up with earlier leaders. If publishing fails, it is to be dropped.
+        """
         if not self._announced:
             self._announced = True
             return [], [(f"{self.group}/marker".encode(), msgspec.json.encode(self._marker))]
@@ -101,12 +119,13 @@ class IncidentLeader:
         news = self._next_offset != self._saved_offset or tracker.open
         if not events and not (news and now - self._saved_at >= _SNAPSHOT_SECONDS):
             return [], []
-        self._saved_offset, self._saved_at = self._next_offset, now
+        self._saved_offset = self._next_offset
+        self._saved_at = now
         snapshot = _Snapshot(self.tracker.state, self._next_offset)
         return events, [(f"{self.group}/state".encode(), msgspec.json.encode(snapshot))]
 
     def _read(self, now: float) -> None:
-        for message in self._consumer.consume(10_000, 0):
+        for message in self._consumer.consume(_ENTRIES_AT_ONCE, 0):
             if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
                 raise KafkaException(error)
             if error:
@@ -126,7 +145,9 @@ class IncidentLeader:
             self._resolved.add(event.incident)
 
     def _take_entry(self, message: Message, now: float) -> None:
-        key, value, offset = message.key() or b"", message.value(), message.offset() or 0
+        key = message.key() or b""
+        value = message.value()
+        offset = message.offset() or 0
         if self._claims:
             self._claims.see(message)
         own = key.startswith(f"{self.group}/".encode())
@@ -138,7 +159,8 @@ class IncidentLeader:
         elif isinstance(entry, _Counts | _Skipped):
             self._unread.append((offset, entry.window if isinstance(entry, _Counts) else entry.gap))
         elif isinstance(entry, _Snapshot) and not self._caught_up:
-            self.tracker.state, self._next_offset = entry.state, entry.next_offset
+            self.tracker.state = entry.state
+            self._next_offset = entry.next_offset
             self._unread = [unread for unread in self._unread if unread[0] >= entry.next_offset]
         elif entry == self._marker:
             self._caught_up = True

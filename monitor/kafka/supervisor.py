@@ -18,7 +18,10 @@ from dqwatch.monitor.kafka.sink import Sink
 from dqwatch.monitor.runtime.http_server import Health
 from dqwatch.monitor.runtime.metrics import Metrics
 
+# The pause doubles while failures follow each other. Set by hand, to be back soon without pressing a sick broker.
+_FIRST_PAUSE = 0.2  # seconds
 _LONGEST_PAUSE = 5.0
+_RECENT_SECONDS = 60  # after this long with no failure, the pause starts from the first again
 # Trying again would meet the same refusal.
 _LASTING = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -43,40 +46,51 @@ class Recovery:
     def __init__(self, metrics: Metrics) -> None:
         self.started = False  # a failure before the start is likely a wrong setting
         self.compression = Compression()
-        self._metrics, self._pause, self._failed_at = metrics, 0.0, 0.0
+        self._metrics = metrics
+        self._pause = 0.0
+        self._failed_at = 0.0
 
     def pause_after(self, failure: Exception) -> float:
-        """Raises where trying again is of no use."""
-        cause = str(failure)
+        """The seconds to wait before the next try, which may get another compression. Raises where none is of use."""
+        reason = str(failure)
         if isinstance(failure, KafkaException):
-            code, cause = error_of(failure).code(), error_of(failure).str()
+            code = error_of(failure).code()
+            reason = error_of(failure).str()
             if code == KafkaError.MSG_SIZE_TOO_LARGE and not self.compression.tight:
                 # The record may have fitted the source only by stronger compression.
                 self.compression = self.compression._replace(tight=True)
             elif code in _UNKNOWN_CODEC and self.compression.codec in _PLAINER_CODECS:
                 self.compression = self.compression._replace(codec=_PLAINER_CODECS[self.compression.codec])
             elif code in (*_LASTING, *_UNKNOWN_CODEC) or not self.started:
-                raise LastingError(f"Kafka refused: {cause}") from failure
+                raise LastingError(f"Kafka refused: {reason}") from failure
         elif isinstance(failure, LastingError) or not self.started:
             raise failure
-        _log.warning("%s; trying again", cause)
+        _log.warning("%s; trying again", reason)
         self._metrics.retries.inc()
-        recent, self._failed_at = time.monotonic() - self._failed_at < 60, time.monotonic()
-        self._pause = min(2 * self._pause * recent + 0.2, _LONGEST_PAUSE)
+        recent = time.monotonic() - self._failed_at < _RECENT_SECONDS
+        self._failed_at = time.monotonic()
+        self._pause = min(2 * self._pause * recent + _FIRST_PAUSE, _LONGEST_PAUSE)
         return self._pause
 
 
 def supervise(job: Job, health: Health, stop: Event, on_start: Callable[[], object]) -> None:
-    """Returns once `stop` is set."""
-    instance, batch_sizer, recovery, pause = uuid.uuid4().hex, BatchSizer(), Recovery(job.processor.metrics), 0.0
+    """Run the job until `stop` is set, with new clients after each failure that may pass.
+
+    `on_start` is called once, when the outputs have first been found fit. A failure before that is raised, as is one
+    that trying again would not mend.
+    """
+    instance = uuid.uuid4().hex
+    batch_sizer = BatchSizer()
+    recovery = Recovery(job.processor.metrics)
+    pause = 0.0
     while not stop.wait(pause):
         health.beat()
         try:
-            session = ConsumerLoop(Sink(job, instance, recovery.compression, not recovery.started), batch_sizer, health)
+            loop = ConsumerLoop(Sink(job, instance, recovery.compression, not recovery.started), batch_sizer, health)
             if not recovery.started:
                 on_start()
             recovery.started = True
-            return session.run(stop)
+            return loop.run(stop)
         except (KafkaException, InputError, OutsideError) as failure:
             pause = recovery.pause_after(failure)
             batch_sizer.failed()

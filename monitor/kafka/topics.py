@@ -4,9 +4,13 @@ from dataclasses import dataclass
 
 from dqwatch.models.errors import InputError
 
+_OUTPUTS = ("repaired", "quarantine", "alerts", "state")
+
 
 @dataclass(frozen=True)
 class Topics:
+    """The topic to watch and its four outputs. docs/kafka.md says what each holds."""
+
     source: str
     repaired: str
     quarantine: str
@@ -15,7 +19,8 @@ class Topics:
 
     @classmethod
     def named_after(cls, source: str, **given: str | None) -> "Topics":
-        names = {kind: given.get(kind) or f"{source}.{kind}" for kind in ("repaired", "quarantine", "alerts", "state")}
-        if len({source, *names.values()}) < 5:
+        """Outputs such as `SOURCE.repaired`, but for those `given`. Raises `InputError` if two names are the same."""
+        names = {kind: given.get(kind) or f"{source}.{kind}" for kind in _OUTPUTS}
+        if len({source, *names.values()}) < 1 + len(_OUTPUTS):
             raise InputError("the watched topic and each output topic need names of their own")
         return cls(source, **names)

@@ -11,26 +11,37 @@ from dqwatch.models.errors import InputError, LastingError, OutsideError
 from dqwatch.monitor.kafka.client.msk import with_iam
 
 Client = TypeVar("Client")
-CONTACT_SECONDS, REQUEST_SECONDS = 5, 15
+# Set by hand: a wrong address is soon reported, and a busy broker has time for its work.
+CONTACT_SECONDS = 5  # for metadata
+REQUEST_SECONDS = 15  # for other requests
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _log = logging.getLogger("dqwatch.librdkafka")
 
 
 def error_of(exception: KafkaException) -> KafkaError:
+    """The `KafkaError` that the exception wraps, with its code and text."""
     error: KafkaError = exception.args[0]
     return error
 
 
 class Cluster:
+    """The address and login of a Kafka cluster, from which every client is made."""
+
     def __init__(self, brokers: str, properties: Mapping[str, str]) -> None:
         """`properties` are the user's librdkafka settings, for every client."""
-        self.brokers, self.properties = brokers, with_iam(brokers, properties)
-        self._complaint, self._refused = "", False
+        self.brokers = brokers
+        self.properties = with_iam(brokers, properties)
+        self._complaint = ""
+        self._refused = False
 
     def client(
         self, make: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
     ) -> Client:
-        """The user's properties override `defaults`. The delivery guarantee rests on those that are `fixed`."""
+        """A client from `make`, such as `Consumer`, with the user's properties over the `defaults`.
+
+        The delivery guarantee rests on those that are `fixed`. To set one otherwise raises `InputError`, as does any
+        property that librdkafka refuses.
+        """
         for name in fixed.keys() & self.properties.keys():
             if self.properties[name].lower() != str(fixed[name]).lower():
                 raise InputError(f"the Kafka property {name} cannot be set: dqwatch needs it to be {fixed[name]}")
@@ -45,23 +56,27 @@ class Cluster:
     def _note(self, error: KafkaError) -> None:
         """A refused login says more than the broken connections around it."""
         if error.code() in _REFUSALS or (error.code() != KafkaError._ALL_BROKERS_DOWN and not self._refused):
-            self._complaint, self._refused = error.str(), error.code() in _REFUSALS
+            self._complaint = error.str()
+            self._refused = error.code() in _REFUSALS
 
     def admin(self) -> AdminClient:
+        """An admin client whose questions about a topic never create it."""
         return self.client(AdminClient, {}, {"allow.auto.create.topics": False})
 
     def metadata(self, admin: AdminClient, topic: str) -> ClusterMetadata:
-        self._complaint, self._refused = "", False
+        """The brokers and one topic. Raises `OutsideError`, with librdkafka's own complaint, if no answer comes."""
+        self._complaint = ""
+        self._refused = False
         try:
             return admin.list_topics(topic, timeout=CONTACT_SECONDS)
         except KafkaException as exception:
             while admin.poll(0):
                 pass
-            cause = self._complaint or error_of(exception).str()
-            raise OutsideError(f"cannot reach Kafka at {self.brokers}: {cause}") from exception
+            reason = self._complaint or error_of(exception).str()
+            raise OutsideError(f"cannot reach Kafka at {self.brokers}: {reason}") from exception
 
     def partitions(self, admin: AdminClient, topic: str) -> int:
-        """Of a topic that must be there."""
+        """How many a topic has. Raises `InputError` if it is missing, and `LastingError` without the right to it."""
         found = self.metadata(admin, topic).topics[topic]
         if found.error is not None and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             raise LastingError(f"dqwatch needs the right Read on topic {topic!r}")

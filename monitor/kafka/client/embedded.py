@@ -8,14 +8,16 @@ from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
+_START_SECONDS = 10  # set by hand, with room for a busy machine
+
 
 @contextmanager
 def embedded_broker(*topics: str) -> Iterator[str]:
-    """Yields its address on loopback. Each topic has four partitions."""
+    """Run a broker with these topics, of four partitions each, and yield its address on loopback."""
     host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-    (broker,) = host.list_topics(timeout=10).brokers.values()
+    (broker,) = host.list_topics(timeout=_START_SECONDS).brokers.values()
     for topic in topics:
-        host.list_topics(topic, timeout=10)
+        host.list_topics(topic, timeout=_START_SECONDS)
     try:
         yield f"{broker.host}:{broker.port}"
     finally:

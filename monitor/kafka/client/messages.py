@@ -11,7 +11,8 @@ from dqwatch.monitor.formats.wire_format import schema_prefix_in
 def headers_of(messages: Sequence[Message]) -> tuple[list[Any], set[int]]:
     """Each message's headers, and the messages whose headers the client cannot give. Those must not be asked again."""
     found: list[Any] = []
-    bad, rest = set(), map(Message.headers, messages)
+    bad = set()
+    rest = map(Message.headers, messages)
     while len(found) < len(messages):
         try:
             found.extend(rest)
@@ -22,7 +23,7 @@ def headers_of(messages: Sequence[Message]) -> tuple[list[Any], set[int]]:
 
 
 def with_schema_prefixes(values: list[Any], headers: Sequence[Any]) -> list[Any]:
-    """The values, each behind the frame with its schema's id where that came in a header."""
+    """The values, each behind the wire format's prefix with its schema's id where that came in a header."""
     if not any(headers):
         return values
     return [value if value is None or not own else schema_prefix_in(own) + value for value, own in zip(values, headers)]

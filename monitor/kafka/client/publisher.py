@@ -8,8 +8,23 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 
 from dqwatch.monitor.kafka.client.cluster import Cluster, error_of
 
+# Set by hand, at a quarter of Kafka's default: after a crash, an open transaction holds readers up for this long.
 TRANSACTION_SECONDS = 15
+# Set by hand, to get over a short fault without holding the batch up for long.
 _COMMIT_ATTEMPTS = 3
+_FLUSH_GRACE_SECONDS = 5  # beyond the messages' own time-out, whose report says more
+_FLUSH_POLL_SECONDS = 0.5  # between looks for a refusal
+_FULL_QUEUE_SECONDS = 0.05
+_ABORT_SECONDS = 2
+_LINGER_MS = 20  # set by hand, for fuller requests; it delays nothing, as every batch ends with a flush
+_RETRY_BACKOFF_MS = 10  # set by hand, at a tenth of librdkafka's default, as the whole batch waits for a retry
+# The most that librdkafka allows, as the source may hold records that fit only when compressed.
+_MOST_MESSAGE_BYTES = 1_000_000_000
+_MOST_BATCH_BYTES = 1_000_000  # librdkafka's default
+_BATCH_TENTHS = 9  # of the topic's size limit; set by hand, to leave room for framing
+# The highest compression levels that librdkafka takes.
+_TIGHT_ZSTD_LEVEL = 12
+_TIGHT_GZIP_LEVEL = 9
 _PURGED = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
 _TIMES = "message.timestamp.before.max.ms and message.timestamp.after.max.ms"
 _ADVICE = {
@@ -20,26 +35,34 @@ _ADVICE = {
 
 # Topic, value, key, partition, timestamp as a message gives it, and headers
 Outgoing = tuple[str, Any, Any, Any, tuple[int, int], Any]
-NOW = 0, 0
+NOW = 0, 0  # as a timestamp: librdkafka writes the present time for it
 
 
 class Compression(NamedTuple):
+    """How outputs are compressed. `Recovery` changes it when the broker refuses a codec or a record's size."""
+
     codec: str = "lz4"
     tight: bool = False  # as hard as any producer
 
     def properties(self) -> dict[str, object]:
+        """The producer's settings for it. Where it is `tight`, zstd takes the place of lz4."""
         codec = "zstd" if self.tight and self.codec == "lz4" else self.codec
-        level = {"compression.level": 12 if codec == "zstd" else 9} if self.tight else {}
+        tightest = _TIGHT_ZSTD_LEVEL if codec == "zstd" else _TIGHT_GZIP_LEVEL
+        level = {"compression.level": tightest} if self.tight else {}
         return {"compression.type": codec, **level}
 
 
 class Commit(NamedTuple):
+    """The source's offsets to commit with a batch's outputs, and the consumer that read up to them."""
+
     consumer: Consumer
     offsets: list[TopicPartition]
     moved: bool  # since the last commit
 
 
 class Publisher:
+    """An idempotent producer that commits a batch's offsets only once the broker has confirmed its outputs."""
+
     def __init__(
         self, cluster: Cluster, transactional_id: str | None, size_limit: int, compression: Compression
     ) -> None:
@@ -48,10 +71,10 @@ class Publisher:
         self._failure: KafkaError | None = None
         defaults: dict[str, Any] = {
             **compression.properties(),
-            "linger.ms": 20,  # every batch ends with a flush
-            "retry.backoff.ms": 10,
-            "message.max.bytes": 1_000_000_000,  # the source may hold records that fit only when compressed
-            "batch.size": min(size_limit * 9 // 10, 1_000_000),
+            "linger.ms": _LINGER_MS,
+            "retry.backoff.ms": _RETRY_BACKOFF_MS,
+            "message.max.bytes": _MOST_MESSAGE_BYTES,
+            "batch.size": min(size_limit * _BATCH_TENTHS // 10, _MOST_BATCH_BYTES),
             "message.timeout.ms": TRANSACTION_SECONDS * 1000,
         }
         if transactional_id:
@@ -68,7 +91,7 @@ class Publisher:
             self._failure = KafkaError(error.code(), f"cannot write to {message.topic()!r}: {error.str()}{advice}")
 
     def send(self, messages: Iterable[Outgoing]) -> None:
-        """Waits where the producer's queue is full."""
+        """Queue messages without waiting for the broker, except where the producer's queue is full."""
         produce: Any = self._producer.produce
         for topic, value, key, partition, (_, timestamp), headers in messages:
             while True:
@@ -76,10 +99,13 @@ class Publisher:
                     produce(topic, value, key, partition, None, None, timestamp, headers)
                     break
                 except BufferError:
-                    self._producer.poll(0.05)
+                    self._producer.poll(_FULL_QUEUE_SECONDS)
 
     def publish(self, messages: Iterable[Outgoing], commit: Commit | None) -> None:
-        """After a KafkaException this publisher is spent."""
+        """Write the messages, wait until they are confirmed, and commit: all in one transaction, if it has an id.
+
+        `commit` is None where the caller handles offsets, as Faust does. After a `KafkaException` it is spent.
+        """
         producer = self._producer
         try:
             if self._transactional:
@@ -99,8 +125,8 @@ class Publisher:
             raise KafkaException(self._failure or error_of(exception)) from exception
 
     def _flush(self) -> None:
-        deadline = time.monotonic() + TRANSACTION_SECONDS + 5
-        while self._producer.flush(0.5) and not self._failure:
+        deadline = time.monotonic() + TRANSACTION_SECONDS + _FLUSH_GRACE_SECONDS
+        while self._producer.flush(_FLUSH_POLL_SECONDS) and not self._failure:
             if time.monotonic() > deadline:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker did not confirm the outputs"))
         if self._failure:
@@ -119,7 +145,7 @@ class Publisher:
         try:
             self._producer.poll(0)
             if self._transactional:
-                self._producer.abort_transaction(2)
+                self._producer.abort_transaction(_ABORT_SECONDS)
         except KafkaException:
             pass
         self._producer.purge()

@@ -11,9 +11,17 @@ from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.monitor.kafka.client.cluster import Cluster, error_of
 from dqwatch.monitor.kafka.client.messages import headers_of, with_schema_prefixes
 
+# Set by hand: how long the broker may say nothing, and how often that is looked at.
 _PATIENCE_SECONDS = 30
-_FIRST_ROUND, _LARGEST_ROUND = 500, 50_000
+_POLL_SECONDS = 0.5
+_FETCH_WAIT_MS = 50  # set by hand, at a tenth of librdkafka's default, as each round waits for its last fetch
+_FETCH_BACKOFF_MS = "10"  # set by hand; librdkafka's default would pause for a second whenever its queue is full
+# A round is held in memory to be sorted, so it starts small and grows while its bytes allow. All are set by hand.
+_FIRST_ROUND = 500  # offsets
+_LARGEST_ROUND = 50_000
+_ROUND_GROWTH = 4
 _ROUND_BYTES = 32 * 2**20
+_SPARSE_OFFSETS = 10  # for each message: with more, as after compaction, rounds may grow past the largest
 _BODIES_AT_ONCE = 5000
 
 Ranges = dict[int, range]  # offsets by partition
@@ -31,11 +39,15 @@ class Bounds:
 def read_range(cluster: Cluster, topic: str, bounds: Bounds, schema_ids: bool = False) -> Iterator[list[bytes | None]]:
     """Bodies in about the order they came: each round takes the same share of every partition, and sorts it by time.
 
-    With `frames`, a schema id that came in a header is put before its body.
+    With `schema_ids`, a schema id that came in a header is put before its body.
     """
     partitions = cluster.partitions(cluster.admin(), topic)
-    defaults = {"group.id": f"dqwatch.{topic}", "isolation.level": "read_committed", "fetch.wait.max.ms": 50}
-    defaults |= {"auto.offset.reset": "earliest", "fetch.queue.backoff.ms": "10"}
+    defaults = {
+        "group.id": f"dqwatch.{topic}",
+        "isolation.level": "read_committed",
+        "fetch.wait.max.ms": _FETCH_WAIT_MS,
+    }
+    defaults |= {"auto.offset.reset": "earliest", "fetch.queue.backoff.ms": _FETCH_BACKOFF_MS}
     consumer = cluster.client(Consumer, defaults, {"enable.auto.commit": False, "enable.partition.eof": True})
     try:
         left = {partition: _range(consumer, topic, partition, bounds) for partition in range(partitions)}
@@ -48,8 +60,8 @@ def read_range(cluster: Cluster, topic: str, bounds: Bounds, schema_ids: bool = 
             for start in range(0, len(messages), _BODIES_AT_ONCE):
                 some = messages[start : start + _BODIES_AT_ONCE]
                 yield with_schema_prefixes([*map(Message.value, some)], headers_of(some)[0] if schema_ids else ())
-            most = max(_LARGEST_ROUND, 4 * wanted if len(messages) < wanted / 10 else 0)  # compaction leaves holes
-            wanted = max(min(wanted * _ROUND_BYTES // (sum(map(len, messages)) + 1), 4 * wanted, most), 1)
+            most = max(_LARGEST_ROUND, _ROUND_GROWTH * wanted if len(messages) < wanted / _SPARSE_OFFSETS else 0)
+            wanted = max(min(wanted * _ROUND_BYTES // (sum(map(len, messages)) + 1), _ROUND_GROWTH * wanted, most), 1)
     except KafkaException as exception:
         raise OutsideError(f"cannot read topic {topic!r}: {error_of(exception).str()}") from exception
     finally:
@@ -86,12 +98,14 @@ def _messages(consumer: Consumer, topic: str, ranges: Ranges) -> Iterator[Messag
     consumer.assign([TopicPartition(topic, partition, ranges[partition].start) for partition in ends])
     heard_at = time.monotonic()
     while ends:
-        message = consumer.poll(0.5)
+        message = consumer.poll(_POLL_SECONDS)
         if message is None:
             if time.monotonic() - heard_at > _PATIENCE_SECONDS:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker has stopped answering"))
             continue
-        error, partition, heard_at = message.error(), message.partition() or 0, time.monotonic()
+        error = message.error()
+        partition = message.partition() or 0
+        heard_at = time.monotonic()
         if error and error.code() != KafkaError._PARTITION_EOF:
             raise KafkaException(error)
         if not error and (message.offset() or 0) < ends.get(partition, 0):

@@ -9,18 +9,25 @@ from dqwatch.models.errors import LastingError
 from dqwatch.monitor.kafka.client.cluster import REQUEST_SECONDS, Cluster
 from dqwatch.monitor.kafka.topics import Topics
 
+# Set by hand, far below librdkafka's defaults, as the start waits for this reader to reach the topic's end.
+_CONSUMER_DEFAULTS = {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
+
 
 class Claims:
+    """The groups that claim one repaired topic, as `group` has read them from the state topic."""
+
     def __init__(self, repaired: str, group: str) -> None:
-        self._repaired, self._group = repaired, group
+        self._repaired = repaired
+        self._group = group
         self._prefix = f":claim/{repaired}/".encode()
         self.groups: dict[str, None] = {}  # the earliest first
 
     def key_of(self, group: str) -> bytes:
+        """The key of a group's claim on the state topic. A tombstone with that key withdraws the claim."""
         return self._prefix + group.encode()
 
     def see(self, message: Message) -> None:
-        """Takes any message of the state topic, in their order."""
+        """Take the next message of the state topic, whether or not it is a claim."""
         if (key := message.key() or b"").startswith(self._prefix):
             group = key.removeprefix(self._prefix).decode(errors="replace")
             if message.value() is None:
@@ -29,6 +36,7 @@ class Claims:
                 self.groups.setdefault(group)
 
     def require_no_other(self) -> None:
+        """Raise `LastingError` if the earliest claim that stands is another group's."""
         if (owner := next(iter(self.groups), self._group)) != self._group:
             raise LastingError(
                 f"the group {owner!r} writes to topic {self._repaired!r}, and a second group would double its records: "
@@ -37,11 +45,10 @@ class Claims:
 
 
 def read_claims(cluster: Cluster, topics: Topics, group: str) -> Claims:
-    """Claims are in no transaction, so an open one need not be waited for."""
+    """Read the state topic to its end. Claims are in no transaction, so an open one need not be waited for."""
     fixed = {"group.id": group, "enable.auto.commit": False, "enable.partition.eof": True}
-    defaults = {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
     uncommitted = {"isolation.level": "read_uncommitted"}  # also where the user has set it for the source
-    consumer = cluster.client(lambda settings: Consumer(settings | uncommitted), defaults, fixed)
+    consumer = cluster.client(lambda settings: Consumer(settings | uncommitted), _CONSUMER_DEFAULTS, fixed)
     claims = Claims(topics.repaired, group)
     try:
         consumer.assign([TopicPartition(topics.state, 0, OFFSET_BEGINNING)])
@@ -57,7 +64,7 @@ def read_claims(cluster: Cluster, topics: Topics, group: str) -> Claims:
 
 
 def claim(cluster: Cluster, topics: Topics, group: str, take_over: bool) -> None:
-    """Raises `LastingError` where the repaired topic is another group's."""
+    """Claim the repaired topic. Where it is another group's, `take_over` ousts that; else it raises `LastingError`."""
     claims = read_claims(cluster, topics, group)
     if not take_over:
         claims.require_no_other()

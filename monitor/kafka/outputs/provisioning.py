@@ -15,7 +15,8 @@ from dqwatch.monitor.kafka.outputs.topic_configs import SIZE_LIMIT, Shortfall, T
 from dqwatch.monitor.kafka.topics import Topics
 
 _Answer = TypeVar("_Answer")
-_USUAL_SIZE_LIMIT = 1_048_588
+_USUAL_SIZE_LIMIT = 1_048_588  # Kafka's default max.message.bytes
+_RETRY_SECONDS = 0.05  # between questions about a new topic; set by hand, short as the start waits for it
 _RIGHTS = {"Read": AclOperation.READ, "Write": AclOperation.WRITE}
 _FIXED_SETTING = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION, KafkaError.INVALID_REQUEST)
 _NOT_YET_KNOWN = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE)
@@ -24,12 +25,16 @@ _DONE_BY_ANOTHER = (KafkaError.TOPIC_ALREADY_EXISTS, KafkaError.INVALID_PARTITIO
 
 @dataclass(frozen=True)
 class Layout:
-    partitions: int
+    """What a sink must know of the topics in order to write to them."""
+
+    partitions: int  # of the source; the record topics have at least as many
     size_limit: int  # of a message, on the record topics
 
 
 @dataclass(frozen=True)
 class OutputTopic:
+    """What one output must be like, and the rights that dqwatch needs on it."""
+
     name: str
     partitions: int
     settings: TopicConfig  # to create it with
@@ -38,11 +43,16 @@ class OutputTopic:
 
 
 class Provisioner:
-    """Raises `LastingError`, naming the right or the setting, where records would not be safe."""
+    """Creates the output topics, and compares them with the source.
+
+    Raises `LastingError`, naming the right or the setting, where records would not be safe.
+    """
 
     def __init__(self, cluster: Cluster, topics: Topics, writes_records: bool, allowed: Collection[str] = ()) -> None:
         """The settings that are `allowed` may fall short of the source's."""
-        self._cluster, self._admin, self._allowed = cluster, cluster.admin(), allowed
+        self._cluster = cluster
+        self._admin = cluster.admin()
+        self._allowed = allowed
         cluster.partitions(self._admin, topics.source)
         metadata = cluster.metadata(self._admin, topics.source)
         # A broker without a controller, such as the embedded one, takes no requests to describe or create.
@@ -118,16 +128,17 @@ class Provisioner:
         self._require_rights(output.name, output.rights)
         found = output.shortfalls(self._profile(output.name), self.source)
         if shortfalls := [one for one in found if one.setting not in self._allowed]:
-            causes = "; ".join(f"{s.setting} is {s.found} and needs to be {s.needed}, or {s.harm}" for s in shortfalls)
+            faults = "; ".join(f"{s.setting} is {s.found} and needs to be {s.needed}, or {s.harm}" for s in shortfalls)
             options = " ".join(f"--allow-setting {one.setting}" for one in shortfalls)
-            raise LastingError(f"on topic {output.name!r}, {causes}. Change that, or accept it with {options}")
+            raise LastingError(f"on topic {output.name!r}, {faults}. Change that, or accept it with {options}")
 
     def _provide(self, output: OutputTopic, trial: bool) -> None:
         """A `trial` only asks the broker whether it would."""
-        name, present = output.name, self._partitions(output.name)
+        name = output.name
+        present = self._partitions(output.name)
         if present >= output.partitions or (trial and not self._managed):
             return
-        cause = "the broker gave it fewer"
+        reason = "the broker gave it fewer"
         try:
             if not self._managed:
                 self._cluster.client(Producer, {}, {}).list_topics(name, timeout=CONTACT_SECONDS)
@@ -137,14 +148,14 @@ class Provisioner:
             else:
                 self._create(output, trial)
         except KafkaException as exception:
-            cause = error_of(exception).str()
+            reason = error_of(exception).str()
             if error_of(exception).code() not in _DONE_BY_ANOTHER:
-                raise OutsideError(self._advice(output, present, cause)) from exception
+                raise OutsideError(self._advice(output, present, reason)) from exception
         deadline = time.monotonic() + CONTACT_SECONDS
         while not trial and self._partitions(name) < output.partitions:
             if time.monotonic() > deadline:
-                raise OutsideError(self._advice(output, present, cause))
-            time.sleep(0.05)
+                raise OutsideError(self._advice(output, present, reason))
+            time.sleep(_RETRY_SECONDS)
 
     def _create(self, output: OutputTopic, trial: bool) -> None:
         """Where a service fixes some settings, the topic is made without them, and then compared like any other."""
@@ -162,12 +173,12 @@ class Provisioner:
                 raise
             create(topic_configs.commonly_settable(output.settings))
 
-    def _advice(self, output: OutputTopic, present: int, cause: str) -> str:
+    def _advice(self, output: OutputTopic, present: int, reason: str) -> str:
         settings = "".join(
             f", {name}={value}" for name, value in topic_configs.commonly_settable(output.settings).items()
         )
         return (
-            f"cannot {'add partitions to' if present else 'create'} topic {output.name!r} ({cause}): grant the right "
+            f"cannot {'add partitions to' if present else 'create'} topic {output.name!r} ({reason}): grant the right "
             f"{'Alter' if present else 'Create'}, or have it set up with {output.partitions} partition(s), "
             f"{self.source.replicas} replica(s){settings}"
         )
@@ -182,7 +193,7 @@ def _once_known(ask: Callable[[], _Answer]) -> _Answer:
         except KafkaException as exception:
             if error_of(exception).code() not in _NOT_YET_KNOWN or time.monotonic() > deadline:
                 raise
-        time.sleep(0.05)
+        time.sleep(_RETRY_SECONDS)
 
 
 def _lacking(right: str, topic: str, why: str = "") -> LastingError:
