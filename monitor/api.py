@@ -23,54 +23,92 @@ from dqwatch.monitor.formats import dataframes, tables
 from dqwatch.monitor.formats.batch import Batch, check_names
 from dqwatch.monitor.offline.sampling import gather
 from dqwatch.monitor.offline.summary import Summary
-from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.settings import LEAST_FALSE_FLAG_RATE, MOST_FALSE_FLAG_RATE, Settings
 
 Table = TypeVar("Table", pd.DataFrame, pa.Table)
 _Choice = TypeVar("_Choice", bound=StrEnum)
 Repair = Literal["safe", "likely", "all", "none"]
 Device = Literal["auto", "cpu", "cuda"]
+_DEFAULTS = Recipe()
 
 
 @dataclass(frozen=True)
 class Result(Generic[Table]):
-    statuses: list[str]  # "clean", "flagged" or "repaired", for each row
-    findings: Table  # as from `dqwatch check --findings`
-    repaired: Table  # a copy, with the repairs made
+    """What `Model.check` found. Its tables are of the kind that was checked, pandas or Arrow.
+
+    Attributes:
+        statuses: "clean", "flagged" or "repaired", for each row. One repaired cell makes a row "repaired".
+        findings: A row for each wrong cell, as from `dqwatch check --findings`. Its `row` is a position, not an index.
+        repaired: A copy with the repairs made, and the same index and types. A repair that a column's type cannot
+            hold is not made.
+        error_ratio: The share of rows that are not clean.
+        incidents: A sentence for each incident that the rows would open as a stream, in their order.
+        model: The id of the model that judged them.
+    """
+
+    statuses: list[str]
+    findings: Table
+    repaired: Table
     error_ratio: float
-    incidents: list[str]  # a sentence for each
+    incidents: list[str]
     model: str
 
 
 class Model:
-    """From `train` or `load`."""
+    """What has been learned from clean records. It comes from `train` or `load`, and no method changes it."""
 
     def __init__(self, learned: model.TrainedModel) -> None:
         self._model = learned
 
     @property
     def id(self) -> str:
+        """The first 12 digits of the model file's checksum, by which findings, headers and events name the model."""
         return self._model.id
 
     @property
     def roles(self) -> dict[str, str]:
+        """What each column is taken for, such as `number` or `category`, by name. `train` can override these."""
         return {column.name: column.role.value for column in self._model.columns}
 
     def describe(self) -> str:
+        """Lines of text on what was learned, such as the relations and the usual error ratio."""
         return "\n".join(self._model.describe(whole=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, for `load` or any command. A file that is there is replaced atomically."""
         store.save(self._model, Path(path))
 
     def accept(self, column: str, *values: str) -> "Model":
-        """A model to which these new values of a category are no findings."""
+        """A new model to which these values of a category are no findings. It needs no training.
+
+        Args:
+            column: A column with the role `category`.
+            *values: The new values that are right.
+
+        Raises:
+            InputError: The model has no such column, or it is no category.
+        """
         return Model(accepting.accept(self._model, {column: values}))
 
     def check(
         self, data: Table, repair: Repair = "safe", column_repair: Mapping[str, Repair] | None = None
     ) -> Result[Table]:
+        """Find the wrong cells of a table, and repair a copy of it. `data` stays as it is.
+
+        Args:
+            data: A pandas DataFrame or an Arrow Table. Columns that the model does not know are not checked.
+            repair: "safe" writes what the record itself proves. "likely" also undoes typos, units and swaps with no
+                such proof, "all" also writes guesses, and "none" only flags.
+            column_repair: Other modes for single columns, by name.
+
+        Raises:
+            InputError: A required column is missing, or an argument names a mode or a column that there is not.
+        """
         modes = {name: _choice("column_repair", mode, RepairMode) for name, mode in (column_repair or {}).items()}
-        policy, table = RepairPolicy(_choice("repair", repair, RepairMode), modes), _arrow(data)
-        flat, columns = tables.flattened(table), {column.name: column for column in self._model.columns}
+        policy = RepairPolicy(_choice("repair", repair, RepairMode), modes)
+        table = _arrow(data)
+        flat = tables.flattened(table)
+        columns = {column.name: column for column in self._model.columns}
         check_names("the table", flat.column_names, self._model.columns)
         verdicts = judge(self._model, Batch(flat), policy)
         edits, written = tables.edits_of(table, verdicts.batch, verdicts.repairs)
@@ -93,22 +131,47 @@ def train(
     data: pd.DataFrame | pa.Table,
     *,
     roles: Mapping[str, str] | None = None,
-    false_flag_rate: float = 0.01,
+    false_flag_rate: float = _DEFAULTS.false_flag_rate,
     seed: int = 0,
     method: Literal["default", "dquag", "cdc"] = "default",
     device: Device = "auto",
 ) -> Model:
-    """`data` holds clean records in the order they came."""
-    if not 1e-5 <= false_flag_rate <= 0.5:
+    """Learn a model from records that are mostly clean.
+
+    Args:
+        data: A pandas DataFrame or an Arrow Table, with its rows in the order they came, so that counters and
+            changing values are recognised. Of a large one, evenly spread stretches are used.
+        roles: Roles by column, in place of those that training would choose: "number", "category", "time",
+            "counter", "identifier", "text" or "ignore".
+        false_flag_rate: The largest share of clean records to flag, from 0.00001 to 0.5. A lower one needs more
+            rows: 199 for 0.01, and 1,998 for 0.001.
+        seed: On the CPU of one machine, the same data and seed give the same model.
+        method: "dquag" and "cdc" are the papers' methods as published, for comparison.
+        device: Where the networks run. "auto" takes a CUDA device if there is one that works.
+
+    Raises:
+        InputError: There are too few rows, or the data or an argument cannot be used.
+    """
+    if not LEAST_FALSE_FLAG_RATE <= false_flag_rate <= MOST_FALSE_FLAG_RATE:
         raise InputError(f"false_flag_rate must be from 0.00001 to 0.5, not {false_flag_rate}")
     flat = tables.flattened(_arrow(data))
     check_names("the table", flat.column_names, None)
-    table, recipe = gather([Batch(flat)]).table, Recipe(_choice("method", method, MethodName), false_flag_rate, seed)
+    table = gather([Batch(flat)]).table
+    recipe = Recipe(_choice("method", method, MethodName), false_flag_rate, seed)
     columns = profile_columns(table, {name: _choice("roles", role, Role) for name, role in (roles or {}).items()})
     return Model(training.train(table, columns, recipe, choose_device(device)))
 
 
 def load(path: str | os.PathLike[str], device: Device = "auto") -> Model:
+    """Read a model file, from `Model.save` or `dqwatch train`.
+
+    Args:
+        path: The model file.
+        device: Where the networks run. "auto" takes a CUDA device only if it judges a trial batch as the CPU does.
+
+    Raises:
+        InputError: The file is missing, damaged or of a newer format, or "cuda" is asked for and there is none.
+    """
     return Model(load_model(Path(path), device))
 
 

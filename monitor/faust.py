@@ -23,9 +23,13 @@ from dqwatch.monitor.kafka.topics import Topics
 from dqwatch.monitor.runtime.http_server import Health, serving, status_routes
 from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.runtime.reload import ModelFile
-from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.settings import METRICS_PORT, Settings
 
-_MOST_RECORDS, _HOLD_SECONDS, _TICK_SECONDS = 4096, 0.05, 0.1
+# Set by hand: larger batches and longer waits cost less a record, but delay it.
+_MOST_RECORDS = 4096
+_HOLD_SECONDS = 0.05  # to gather a batch, as in `dqwatch run`
+_TICK_SECONDS = 0.1  # between empty batches, which close windows on a quiet topic
+_KAFKA_PORT = 9092  # Kafka's default
 _DEFAULTS = Settings()
 _log = logging.getLogger("dqwatch")
 
@@ -44,14 +48,37 @@ def add_monitor(
     registry_properties: Mapping[str, str] | None = None,
     avro_schema: Path | None = None,
     metrics_host: str = "127.0.0.1",
-    metrics_port: int = 9474,
+    metrics_port: int = METRICS_PORT,
     device: str = "auto",
 ) -> None:
-    """Delivery is at least once. Outputs are written by librdkafka, so a secured cluster needs its `kafka` settings."""
+    """Add an agent to `app` that watches a topic, and writes the same topics and metrics as `dqwatch run`.
+
+    Delivery is at least once: a record is acknowledged after the broker has confirmed its output. If the agent
+    raises, the worker stops, and the next one reads those records again.
+
+    Args:
+        app: The Faust app, which gives the brokers and the consumer group.
+        model: The model file. A new model in its place is taken up while the app runs.
+        topic: The topic to watch, or `Topics` to name the outputs too.
+        settings: What to repair, and how windows and incidents are timed.
+        observe_only: Write alerts, state and metrics, but no records.
+        allow_settings: Topic settings, such as "retention.ms", in which the outputs may fall short of the source.
+        take_over: Write to the repaired topic in place of the group that has claimed it.
+        kafka: librdkafka properties. Faust only reads the source, so a secured cluster needs its login here as well.
+        registry: The URL of a Confluent-compatible schema registry.
+        registry_properties: Settings of the registry's client.
+        avro_schema: The schema file of bare Avro records, with no registry.
+        metrics_host: The address to serve /metrics, /healthz and /readyz on.
+        metrics_port: Their port. 0 takes any free one.
+        device: Where the networks run: "auto", "cpu" or "cuda".
+
+    Raises:
+        InputError: The model file or an argument is bad. The topics are not looked at until the worker runs.
+    """
     topics = Topics.named_after(topic) if isinstance(topic, str) else topic
     codec = choose_codec(registry, registry_properties or {}, avro_schema, topics.source)
     processor = Processor(ModelFile(Path(model), device), topics.source, settings, codec)
-    cluster = Cluster(",".join(f"{url.host}:{url.port or 9092}" for url in app.conf.broker), kafka or {})
+    cluster = Cluster(",".join(f"{url.host}:{url.port or _KAFKA_PORT}" for url in app.conf.broker), kafka or {})
     worker = _Worker(
         app, Job(cluster, topics, app.conf.id, processor, False, observe_only, (*allow_settings,), take_over)
     )
@@ -92,7 +119,9 @@ class _Worker:
     """Does the work on one thread beside Faust's event loop, a batch at a time."""
 
     def __init__(self, app: faust.App, job: Job) -> None:
-        self.health, self._app, self._job = Health(), app, job
+        self.health = Health()
+        self._app = app
+        self._job = job
         # The matrices are small: more threads only spin.
         self._thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,))
         self._recovery = Recovery(job.processor.metrics)
@@ -115,7 +144,8 @@ class _Worker:
     def _attempt(self, messages: Sequence[Message], partitions: set[int]) -> float | None:
         """After a failure that may pass, the seconds to wait."""
         self.health.beat()
-        sink, self._sink = self._sink, None
+        sink = self._sink
+        self._sink = None
         try:
             if sink and max(partitions, default=0) >= sink.layout.partitions:
                 raise OutsideError("the topic has gained partitions")
@@ -128,5 +158,6 @@ class _Worker:
             if sink:
                 sink.hold(set())
             return self._recovery.pause_after(failure)
-        self._sink, self.health.ready = sink, True
+        self._sink = sink
+        self.health.ready = True
         return None

@@ -12,7 +12,9 @@ from dqwatch.monitor.cli.learning import accept, inspect, refresh, train
 from dqwatch.monitor.cli.scoring import check, evaluate
 from dqwatch.monitor.cli.streams import demo, doctor, run, serve
 
-BAD_INPUT, FAILED = 2, 3
+# Exit statuses
+BAD_INPUT = 2
+FAILED = 3
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (demo, train, evaluate, check, doctor, run, serve, inspect, accept, refresh):
     app.command()(_command)
@@ -37,6 +39,7 @@ def _root(
 
 
 def main() -> None:
+    """Run the command in `sys.argv`. A failure becomes one line on standard error, and exit status 2 or 3."""
     # The matrices here are small: more threads only spin.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
@@ -47,11 +50,14 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("DQWATCH_TRACEBACK"):
             raise
-        status, message = FAILED, f"{type(error).__name__}: {error} (DQWATCH_TRACEBACK=1 shows where)"
+        status = FAILED
+        message = f"{type(error).__name__}: {error} (DQWATCH_TRACEBACK=1 shows where)"
         if isinstance(error, InputError | OutsideError):
-            status, message = BAD_INPUT if isinstance(error, InputError) else FAILED, str(error)
+            status = BAD_INPUT if isinstance(error, InputError) else FAILED
+            message = str(error)
         elif isinstance(error, OSError) and error.filename:
-            status, message = BAD_INPUT, f"{error.filename}: {error.strerror}"
+            status = BAD_INPUT
+            message = f"{error.filename}: {error.strerror}"
         from dqwatch.monitor.commands.terminal import printable
 
         print(f"dqwatch: {printable(' '.join(message.split()))}", file=sys.stderr)

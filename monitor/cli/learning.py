@@ -27,11 +27,18 @@ from dqwatch.monitor.cli.options import (
     properties,
     topic_of,
 )
+from dqwatch.monitor.settings import LEAST_FALSE_FLAG_RATE, MOST_FALSE_FLAG_RATE
 
 if TYPE_CHECKING:
     from dqwatch.monitor.formats.batch import Batch
 
-_RECENT_RECORDS = 300_000
+_RECENT_RECORDS = 300_000  # that `refresh` reads of a topic: as many rows as training keeps
+_DEFAULTS = Recipe()
+_CELL_DEVIATIONS = 5  # as in the DQuaG paper and in `Recipe`, but whole for the help text
+_MOST_BATCH_FACTOR = 20  # times 5% is every record
+# The range that the false-flag rate has, as a confidence.
+_LEAST_CONFIDENCE = 0.5
+_MOST_CONFIDENCE = 0.99999
 DataArgument = Annotated[Path | None, typer.Argument(help="Clean records as CSV, Parquet or JSON Lines.")]
 _BrokersOption = Annotated[str | None, option("brokers", "With --topic, in place of DATA.", metavar="HOST:PORT")]
 _TopicOption = Annotated[list[str] | None, option("topic", "A topic of clean records.")]
@@ -42,7 +49,8 @@ OutOption = Annotated[Path | None, option("out", "The model file to write.", sho
 
 def _records(context: typer.Context, out: Path, latest: int | None = None) -> Iterator["Batch"]:
     """From the file or the topic that the command's options name."""
-    given, topic = context.params, topic_of(context)
+    given = context.params
+    topic = topic_of(context)
     if given["data"] is None and not (given["brokers"] and topic):
         raise InputError("give a data file, or --brokers and --topic")
     from dqwatch.monitor.commands.train import from_file, from_topic
@@ -51,7 +59,8 @@ def _records(context: typer.Context, out: Path, latest: int | None = None) -> It
     if given["data"] is not None:
         require_distinct([Path(given["data"])], [out])
         return from_file(Path(given["data"]), TextOptions(given["encoding"], given["decimal"]))
-    kafka, bounds = properties(context, "kafka"), (given["start"], given["end"], None if given["start"] else latest)
+    kafka = properties(context, "kafka")
+    bounds = (given["start"], given["end"], None if given["start"] else latest)
     return from_topic(given["brokers"], kafka, topic or "", codec_of(context), *bounds)
 
 
@@ -67,18 +76,28 @@ def train(
         list[str] | None, option("role", f"Overrides a column's role: {', '.join(Role)}.", metavar="COLUMN=ROLE")
     ] = None,
     false_flag_rate: Annotated[
-        float, option("false-flag-rate", "The most of clean records that may be flagged.", min=1e-5, max=0.5)
-    ] = 0.01,
+        float,
+        option(
+            "false-flag-rate",
+            "The most of clean records that may be flagged.",
+            min=LEAST_FALSE_FLAG_RATE,
+            max=MOST_FALSE_FLAG_RATE,
+        ),
+    ] = _DEFAULTS.false_flag_rate,
     seed: SeedOption = 0,
     method: Annotated[
         MethodName, option("method", "dquag and cdc are the papers' methods, as published.")
     ] = MethodName.DEFAULT,
     layers: Annotated[GraphLayers, option("layers", "For dquag: the encoder.")] = GraphLayers.GAT_GIN,
-    cell_deviations: Annotated[float, option("cell-deviations", "For dquag: the cell rule's multiplier.", min=0)] = 5,
+    cell_deviations: Annotated[
+        float, option("cell-deviations", "For dquag: the cell rule's multiplier.", min=0)
+    ] = _CELL_DEVIATIONS,
     batch_factor: Annotated[
-        float, option("batch-factor", "For dquag: a window alerts above this times 5%.", min=0, max=20)
-    ] = 1.2,
-    confidence: Annotated[float, option("confidence", "For cdc: of each column's sets.", min=0.5, max=0.99999)] = 0.99,
+        float, option("batch-factor", "For dquag: a window alerts above this times 5%.", min=0, max=_MOST_BATCH_FACTOR)
+    ] = _DEFAULTS.batch_factor,
+    confidence: Annotated[
+        float, option("confidence", "For cdc: of each column's sets.", min=_LEAST_CONFIDENCE, max=_MOST_CONFIDENCE)
+    ] = _DEFAULTS.confidence,
     graph: Annotated[Path | None, option("graph", "A JSON file of related columns.")] = None,
     graph_llm: Annotated[
         str | None,

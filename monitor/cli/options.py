@@ -20,15 +20,19 @@ _Choice = TypeVar("_Choice", bound=StrEnum)
 # The options that take properties, each with the start of its variables.
 _PROPERTY_VARIABLES = {"kafka": "DQWATCH_KAFKA_", "registry_property": "DQWATCH_REGISTRY_PROPERTY_"}
 _SECRET_IN_FILE = re.compile(r"(.*(?:password|passphrase|secret|token|user\.info|username|pem))\.file")
+# Set by hand, only to refuse a slip of the keyboard.
+_MOST_WINDOW_SIZE = 10_000_000
+_MOST_SEED = 2**32
 
 
 def option(name: str, help: str, *aliases: str, **settings: Any) -> Any:
+    """A typer option `--NAME` that the variable `DQWATCH_NAME` sets too."""
     variable = "DQWATCH_" + name.upper().replace("-", "_")
     return typer.Option(f"--{name}", *aliases, help=help, envvar=variable, show_envvar=False, **settings)
 
 
 def _read_config(context: typer.Context, path: Path | None) -> Path | None:
-    """One file serves every command, so each takes the keys that it has."""
+    """Make the file's keys the options' defaults. One file serves every command, so each takes those that it has."""
     if path is None:
         return None
     try:
@@ -61,7 +65,10 @@ def _assignments(table: Mapping[str, Any], prefix: str = "") -> list[str]:
 
 
 def properties(context: typer.Context, kind: str) -> dict[str, str]:
-    """Properties from the three places add up, so that a secret can stay in a variable or a file."""
+    """The client properties of the option `kind`, which is `kafka` or `registry_property`.
+
+    Those from the three places add up, so that a secret can stay in a variable or a file.
+    """
     prefix = _PROPERTY_VARIABLES[kind]
     variables = [
         f"{name.removeprefix(prefix).lower().replace('_', '.')}={value}"
@@ -79,7 +86,7 @@ def properties(context: typer.Context, kind: str) -> dict[str, str]:
 
 
 def topic_of(context: typer.Context) -> str | None:
-    """The option takes a list only so that a second topic is refused, and does not replace the first."""
+    """The one `--topic`, or None. It takes a list only so that a second is refused, and does not replace the first."""
     topics = [*dict.fromkeys(context.params["topic"] or ())]
     if len(topics) > 1:
         raise InputError(f"--topic is given {len(topics)} times, and takes one topic: start one dqwatch for each")
@@ -87,6 +94,7 @@ def topic_of(context: typer.Context) -> str | None:
 
 
 def codec_of(context: typer.Context) -> "Codec":
+    """The codec that `--registry` or `--avro-schema` asks for. With neither, JSON."""
     from dqwatch.monitor.formats.selection import choose_codec
 
     schema = context.params["avro_schema"]
@@ -95,6 +103,7 @@ def codec_of(context: typer.Context) -> "Codec":
 
 
 def read_secret(path: Path) -> str:
+    """A file's text, less a byte order mark and the line ends after it. Raises `InputError` if it is not UTF-8."""
     try:
         return path.read_text("utf-8-sig").rstrip("\r\n")
     except UnicodeError:
@@ -102,6 +111,7 @@ def read_secret(path: Path) -> str:
 
 
 def by_column(name: str, assignments: Iterable[str] | None, choices: type[_Choice]) -> dict[str, _Choice]:
+    """Parse the `COLUMN=CHOICE` values of the option `name`. Raises `InputError` for any other form."""
     found = {}
     for assignment in assignments or ():
         column, _, choice = assignment.rpartition("=")
@@ -112,17 +122,23 @@ def by_column(name: str, assignments: Iterable[str] | None, choices: type[_Choic
 
 
 class DeviceName(StrEnum):
+    """Where the networks run. `auto` takes a CUDA device if there is one that works."""
+
     AUTO = "auto"
     CPU = "cpu"
     CUDA = "cuda"
 
 
 class Delivery(StrEnum):
+    """Whether a batch's outputs and offsets go in one transaction, or a failure may repeat records."""
+
     EXACTLY_ONCE = "exactly-once"
     AT_LEAST_ONCE = "at-least-once"
 
 
 class DecimalMark(StrEnum):
+    """What stands before the fraction in a CSV file's numbers."""
+
     POINT = "."
     COMMA = ","
 
@@ -135,11 +151,11 @@ DeviceOption = Annotated[DeviceName, option("device", "Where the networks run; a
 KafkaOption = Annotated[list[str] | None, option("kafka", "A librdkafka property.", "-X", metavar="PROPERTY=VALUE")]
 EncodingOption = Annotated[str, option("encoding", "The text encoding of a CSV file.")]
 DecimalOption = Annotated[DecimalMark | None, option("decimal", "A CSV file's decimal mark, where it is unclear.")]
-WindowSizeOption = Annotated[int, option("window-size", "Records in a window.", min=1, max=10_000_000)]
+WindowSizeOption = Annotated[int, option("window-size", "Records in a window.", min=1, max=_MOST_WINDOW_SIZE)]
 ColumnRepairOption = Annotated[
     list[str] | None, option("column-repair", "Overrides --repair for one column.", metavar="COLUMN=MODE")
 ]
-SeedOption = Annotated[int, option("seed", "The same data and seed give the same result.", min=0, max=2**32)]
+SeedOption = Annotated[int, option("seed", "The same data and seed give the same result.", min=0, max=_MOST_SEED)]
 RepairOption = Annotated[
     RepairMode,
     option(
@@ -157,4 +173,5 @@ AvroSchemaOption = Annotated[Path | None, option("avro-schema", "The schema of b
 
 
 def repair_policy(repair: RepairMode, column_repair: list[str] | None) -> RepairPolicy:
+    """The policy that `--repair` and the `COLUMN=MODE` values of `--column-repair` make together."""
     return RepairPolicy(repair, by_column("column-repair", column_repair, RepairMode))

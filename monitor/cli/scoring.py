@@ -21,8 +21,10 @@ from dqwatch.monitor.cli.options import (
     option,
     repair_policy,
 )
+from dqwatch.monitor.settings import Settings
 
-INCIDENT = 1
+INCIDENT = 1  # the exit status
+_PLANTED_ERRORS = 200  # set by hand: each percentage is then within 7 points 19 times in 20; more take longer
 
 
 def check(
@@ -33,7 +35,7 @@ def check(
     windows: Annotated[Path | None, option("windows", "Write a JSON line for each window here.")] = None,
     events: Annotated[Path | None, option("events", "Write a JSON line for each alert event here.")] = None,
     report: ReportOption = None,
-    window_size: WindowSizeOption = 1000,
+    window_size: WindowSizeOption = Settings.window_size,
     repair: RepairOption = RepairMode.SAFE,
     column_repair: ColumnRepairOption = None,
     encoding: EncodingOption = "utf-8",
@@ -57,7 +59,7 @@ def evaluate(
     results: Annotated[Path | None, option("results", "Write a JSON line for each column and kind here.")] = None,
     harm: Annotated[Path | None, option("harm", "Write a JSON line for each column and repair mode here.")] = None,
     report: ReportOption = None,
-    errors: Annotated[int, option("errors", "How many to plant of each kind in each column.", min=1)] = 200,
+    errors: Annotated[int, option("errors", "How many to plant of each kind in each column.", min=1)] = _PLANTED_ERRORS,
     seed: SeedOption = 0,
     encoding: EncodingOption = "utf-8",
     decimal: DecimalOption = None,

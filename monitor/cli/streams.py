@@ -30,12 +30,21 @@ from dqwatch.monitor.cli.options import (
     topic_of,
 )
 from dqwatch.monitor.kafka.topics import Topics
-from dqwatch.monitor.settings import Settings
+from dqwatch.monitor.settings import METRICS_PORT, Settings
 
 if TYPE_CHECKING:
     from dqwatch.monitor.kafka.client.cluster import Cluster
 
-WindowSecondsOption = Annotated[float, option("window-seconds", "The longest that a window stays open.", min=0.1)]
+_HIGHEST_PORT = 65535
+_SIDECAR_PORT = 9475  # set by hand, next to that of the metrics
+# Set by hand: every waiting request's body is held in memory.
+_BODY_LIMIT = 16 * 2**20
+_MOST_BODY_LIMIT = 2**28
+_LEAST_WINDOW_SECONDS = 0.1  # set by hand: an idle monitor looks at its window about this often
+
+WindowSecondsOption = Annotated[
+    float, option("window-seconds", "The longest that a window stays open.", min=_LEAST_WINDOW_SECONDS)
+]
 ResolveSecondsOption = Annotated[float, option("resolve-seconds", "The least calm before an incident resolves.", min=0)]
 SilenceSecondsOption = Annotated[
     float, option("silence-seconds", "This long with no record is an incident; 0 for never.", min=0)
@@ -56,21 +65,23 @@ AllowSettingOption = Annotated[
     option("allow-setting", "A setting in which the outputs may fall short of the source.", metavar="SETTING"),
 ]
 ObserveOnlyOption = Annotated[bool, option("observe-only", "Write alerts and metrics, but no records.")]
-UNHEALTHY = 1
+UNHEALTHY = 1  # the exit status
 
 
 def _destination(context: typer.Context) -> tuple["Cluster", Topics, str]:
     """The cluster, the topics and the group that the command's options name."""
-    given, source = context.params, topic_of(context) or ""
+    given = context.params
+    source = topic_of(context) or ""
     names = {kind: given[f"{kind}_topic"] for kind in ("repaired", "quarantine", "alerts", "state")}
-    topics, kafka = Topics.named_after(source, **names), properties(context, "kafka")
+    topics = Topics.named_after(source, **names)
+    kafka = properties(context, "kafka")
     from dqwatch.monitor.kafka.client.cluster import Cluster
 
     return Cluster(given["brokers"], kafka), topics, given["group"] or f"dqwatch.{source}"
 
 
 def _start(verbose: bool) -> Event:
-    """Before the slow imports, so that an early SIGTERM is a clean stop too."""
+    """Set up the log and the signals, before the slow imports, so that an early SIGTERM is a clean stop too."""
     from dqwatch.monitor.commands.terminal import show_log, stop_on_signals
 
     show_log(verbose)
@@ -86,12 +97,14 @@ def run(
     repair: RepairOption = RepairMode.SAFE,
     column_repair: ColumnRepairOption = None,
     delivery: DeliveryOption = Delivery.EXACTLY_ONCE,
-    window_size: WindowSizeOption = 1000,
+    window_size: WindowSizeOption = Settings.window_size,
     window_seconds: WindowSecondsOption = Settings.window_seconds,
     resolve_seconds: ResolveSecondsOption = Settings.resolve_seconds,
     silence_seconds: SilenceSecondsOption = Settings.silence_seconds,
     segment: SegmentOption = None,
-    metrics_port: Annotated[int, option("metrics-port", "0 takes any free port.", min=0, max=65535)] = 9474,
+    metrics_port: Annotated[
+        int, option("metrics-port", "0 takes any free port.", min=0, max=_HIGHEST_PORT)
+    ] = METRICS_PORT,
     metrics_host: Annotated[str, option("metrics-host", "The address to serve metrics and health on.")] = "127.0.0.1",
     repaired_topic: RepairedTopicOption = None,
     quarantine_topic: QuarantineTopicOption = None,
@@ -124,7 +137,8 @@ def run(
 
     settings = Settings(policy, quarantine_flagged, segment, *timing)
     processor = load_processor(model, device, topics.source, settings, codec_of(context))
-    exactly_once, allowed = delivery is Delivery.EXACTLY_ONCE, (*(allow_setting or ()),)
+    exactly_once = delivery is Delivery.EXACTLY_ONCE
+    allowed = (*(allow_setting or ()),)
     job = Job(cluster, topics, group, processor, exactly_once, observe_only, allowed, take_over)
     command.run(job, metrics_host, metrics_port, stop)
 
@@ -155,7 +169,8 @@ def doctor(
     from dqwatch.monitor.commands.terminal import show_log
 
     show_log(verbose=False)
-    exactly_once, allowed = delivery is Delivery.EXACTLY_ONCE, (*(allow_setting or ()),)
+    exactly_once = delivery is Delivery.EXACTLY_ONCE
+    allowed = (*(allow_setting or ()),)
     if not Doctor(model, device, *destination, codec_of(context), exactly_once, observe_only, allowed).examine():
         raise typer.Exit(UNHEALTHY)
 
@@ -163,14 +178,16 @@ def doctor(
 def serve(
     model: ModelArgument,
     host: Annotated[str, option("host", "The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, option("port", "0 takes any free port.", min=0, max=65535)] = 9475,
+    port: Annotated[int, option("port", "0 takes any free port.", min=0, max=_HIGHEST_PORT)] = _SIDECAR_PORT,
     token: Annotated[str | None, option("token", "The bearer token that requests must have.")] = None,
     token_file: Annotated[Path | None, option("token-file", "A file that holds the token.")] = None,
-    body_limit: Annotated[int, option("body-limit", "The most bytes in a request.", min=1, max=2**28)] = 16 * 2**20,
+    body_limit: Annotated[
+        int, option("body-limit", "The most bytes in a request.", min=1, max=_MOST_BODY_LIMIT)
+    ] = _BODY_LIMIT,
     stream: Annotated[str, option("stream", "The name that events have as their topic.")] = "http",
     repair: RepairOption = RepairMode.SAFE,
     column_repair: ColumnRepairOption = None,
-    window_size: WindowSizeOption = 1000,
+    window_size: WindowSizeOption = Settings.window_size,
     window_seconds: WindowSecondsOption = Settings.window_seconds,
     resolve_seconds: ResolveSecondsOption = Settings.resolve_seconds,
     silence_seconds: SilenceSecondsOption = Settings.silence_seconds,
@@ -184,7 +201,8 @@ def serve(
     if not secret and not re.fullmatch(r"localhost|::1|127(\.\d+){3}", host):
         raise InputError(f"to listen on {host!r}, set a token in DQWATCH_TOKEN or --token-file")
     timing = window_size, window_seconds, resolve_seconds, silence_seconds
-    settings, stop = Settings(repair_policy(repair, column_repair), False, segment, *timing), _start(False)
+    settings = Settings(repair_policy(repair, column_repair), False, segment, *timing)
+    stop = _start(False)
     from dqwatch.monitor.commands import serve as command
     from dqwatch.monitor.commands.loading import load_processor
 
@@ -195,7 +213,7 @@ def demo(
     keep_going: Annotated[
         bool, option("keep-going", "Stream on, with an incident now and then, until Ctrl-C.")
     ] = False,
-    metrics_port: Annotated[int, option("metrics-port", "0 takes any free port.", min=0, max=65535)] = 0,
+    metrics_port: Annotated[int, option("metrics-port", "0 takes any free port.", min=0, max=_HIGHEST_PORT)] = 0,
     device: DeviceOption = DeviceName.AUTO,
     config: ConfigOption = None,
 ) -> None:

@@ -22,11 +22,15 @@ from dqwatch.monitor.offline.files.json_lines import json_lines_writer
 from dqwatch.monitor.offline.files.opening import format_of, open_data
 from dqwatch.monitor.offline.summary import Summary
 
-_SHOWN = 10
+# Set by hand, to keep the summary to about a screenful.
+_SHOWN = 10  # kinds of finding, notes and incidents
+_SHOWN_EXAMPLES = 5
 
 
 @dataclass(frozen=True)
 class CheckPaths:
+    """Where `check` writes each of its outputs. None for one that is not asked for."""
+
     findings: Path | None = None
     repaired: Path | None = None
     windows: Path | None = None
@@ -43,7 +47,7 @@ def check(
     repair: RepairPolicy,
     device: str,
 ) -> bool:
-    """Whether the file holds an incident."""
+    """Judge a file, write the outputs and print a summary. Returns whether the file holds an incident."""
     require_distinct([model_path, data_path], astuple(outputs))
     model = load_for_scoring(model_path, device)
     data = open_data(data_path, model.columns, options)
@@ -90,7 +94,8 @@ def _check(model: TrainedModel, data: DataFile, outputs: CheckPaths, window_size
 
 
 def _show(summary: Summary, outputs: CheckPaths) -> None:
-    repaired, statuses = "repaired" if outputs.repaired else "repairable", summary.statuses
+    repaired = "repaired" if outputs.repaired else "repairable"
+    statuses = summary.statuses
     names = {
         Status.CLEAN: "clean",
         Status.FLAGGED: "flagged",
@@ -105,7 +110,7 @@ def _show(summary: Summary, outputs: CheckPaths) -> None:
     if commonest:
         rows = ((*kind, count, summary.repaired[kind]) for kind, count in commonest)
         console.print(terminal_table(("Column", "Reason", ">Findings", f">{repaired.capitalize()}"), rows))
-        for kind in (kind for kind, _ in commonest[:5] if kind in summary.examples):
+        for kind in (kind for kind, _ in commonest[:_SHOWN_EXAMPLES] if kind in summary.examples):
             example = next(finding for finding in summary.examples[kind].findings if finding.column == kind[0])
             say(f"  row {example.row}: {example.explanation}")
         if rest := summary.found.total() - sum(count for _, count in commonest):

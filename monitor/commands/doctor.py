@@ -26,7 +26,8 @@ from dqwatch.monitor.kafka.outputs.provisioning import Provisioner
 from dqwatch.monitor.kafka.topics import Topics
 from dqwatch.monitor.settings import Settings
 
-_SAMPLED_OFFSETS = 500
+# Set by hand, and stated in docs/commands.md.
+_SAMPLED_OFFSETS = 500  # quick to read, and enough to tell whether most records are wrong
 _MOST_WRONG = 0.5  # of the latest records; fewer may be an incident, which is no fault of the set-up
 
 
@@ -42,11 +43,11 @@ class Doctor:
     codec: Codec
     exactly_once: bool
     observe_only: bool
-    allowed: tuple[str, ...]
+    allowed: tuple[str, ...]  # settings in which the outputs may fall short of the source
     healthy: bool = True
 
     def examine(self) -> bool:
-        """Prints a line for each check that the earlier ones make possible."""
+        """Print a line for each check that the earlier ones make possible. Returns whether all have passed."""
         has_model = self._report("model", self._load_model)
         if not self._report("broker", self._reach_broker):
             return False
@@ -117,21 +118,23 @@ class Doctor:
         return "may be used"
 
     def _read(self) -> str:
-        bounds, schema_ids = Bounds(latest=_SAMPLED_OFFSETS), isinstance(self.codec, RegistryCodec)
+        bounds = Bounds(latest=_SAMPLED_OFFSETS)
+        schema_ids = isinstance(self.codec, RegistryCodec)
         bodies = [body for some in read_range(self.cluster, self.topics.source, bounds, schema_ids) for body in some]
         self._verdicts = Router(self._model, Settings(), self.codec).judge(bodies)
         batch = self._verdicts.batch
         if len(batch.unreadable) > _MOST_WRONG * len(batch):
-            (cause, _), *_ = Counter(batch.unreadable.values()).most_common()
+            (reason, _), *_ = Counter(batch.unreadable.values()).most_common()
             raise LastingError(
-                f"{len(batch.unreadable)} of the latest {len(batch)} are unreadable: {UNREADABLE_TEXTS[cause]}"
+                f"{len(batch.unreadable)} of the latest {len(batch)} are unreadable: {UNREADABLE_TEXTS[reason]}"
             )
         if not len(batch):
             return "not tried, as the topic has no records"
         return f"{len(batch) - len(batch.unreadable)} of the latest {len(batch)} records can be read"
 
     def _fit(self) -> str:
-        flagged, judged = len(self._verdicts.findings), self._verdicts.batch.table.num_rows
+        flagged = len(self._verdicts.findings)
+        judged = self._verdicts.batch.table.num_rows
         if flagged > _MOST_WRONG * judged:
             raise LastingError(f"it flags {flagged} of {judged} records, so it may be the model of another topic")
         return (

@@ -27,12 +27,15 @@ from dqwatch.monitor.offline.harm import MODES, Harm
 from dqwatch.monitor.offline.report.page import render
 from dqwatch.monitor.offline.sampling import gather
 from dqwatch.monitor.offline.summary import Summary
+from dqwatch.monitor.settings import Settings
 
-_SHOWN_EXAMPLES = 10
+_SHOWN_EXAMPLES = 10  # set by hand, to keep the summary short
 
 
 @dataclass(frozen=True)
 class EvaluationPaths:
+    """Where `evaluate` writes each of its outputs. None for one that is not asked for."""
+
     results: Path | None = None
     harm: Path | None = None
     report: Path | None = None
@@ -47,13 +50,18 @@ def evaluate(
     seed: int,
     device: str,
 ) -> None:
+    """Print what each repair mode would change in a file of clean records, and what is caught of planted errors.
+
+    `errors` is how many to plant of each kind in each column.
+    """
     require_distinct([model_path, data_path], astuple(outputs))
     model = load_for_scoring(model_path, device)
     with ExitStack() as stack:
         write_trial = stack.enter_context(json_lines_writer(outputs.results))
         write_harm = stack.enter_context(json_lines_writer(outputs.harm))
         report = outputs.report and stack.enter_context(replacing(outputs.report))
-        summary, harm = Summary(model, 1000), Harm(model)
+        summary = Summary(model, Settings.window_size)
+        harm = Harm(model)
         table = gather(_judged(open_data(data_path, model.columns, options), summary, harm)).table
         if not table.num_rows:
             raise InputError(f"{data_path} has no records")
@@ -80,7 +88,8 @@ def _judged(data: DataFile, summary: Summary, harm: Harm) -> Iterator[Batch]:
 
 
 def _show_harm(summary: Summary, harm: Harm) -> None:
-    rows, flagged = summary.statuses.total(), summary.statuses[Status.FLAGGED] + summary.statuses[Status.REPAIRED]
+    rows = summary.statuses.total()
+    flagged = summary.statuses[Status.FLAGGED] + summary.statuses[Status.REPAIRED]
     changed = ", ".join(f"{mode} {harm.records[mode]:,}" for mode in MODES)
     say(
         f"Of {rows:,} records as they are, {flagged:,} are flagged. Repairs would change: {changed}.",

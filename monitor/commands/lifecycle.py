@@ -23,12 +23,15 @@ from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.offline.incident_free import incident_free_rows
 from dqwatch.monitor.offline.sampling import gather
 
-_LEAST_CALM = 0.1
+_LEAST_CALM = 0.1  # of the records, outside incidents; set by hand: with fewer, the stream has likely changed for good
+_SHOWN_WINDOW_SIZES = (10, 100, 1000, 10_000)
 
 
 def inspect(path: Path) -> None:
+    """Print a model's columns, relations and calibration, and how many wrong records are usual in a window."""
     model = store.load(path)
-    rows, recipe = model.provenance.rows, model.provenance.recipe
+    rows = model.provenance.rows
+    recipe = model.provenance.recipe
     say(f"Model {model.id}: method {recipe.method}, trained on {rows:,} rows with seed {recipe.seed}.", "bold")
     show_roles(model.columns)
     for column in (column for column in model.columns if column.accepted):
@@ -36,11 +39,12 @@ def inspect(path: Path) -> None:
     for line in model.describe(whole=True):
         say(line)
     test = RatioTest(model.usual)
-    limits = ((size, test.most_flagged(size)) for size in (10, 100, 1000, 10_000))
+    limits = ((size, test.most_flagged(size)) for size in _SHOWN_WINDOW_SIZES)
     console.print(terminal_table((">Records in a window", ">Wrong ones that are still usual"), limits))
 
 
 def accept(path: Path, values: Mapping[str, Sequence[str]], out: Path) -> None:
+    """Write to `out` the model at `path` with these values, by column, accepted as right."""
     model = with_accepted(store.load(path), values)
     store.save(model, out)
     for column in (column for column in model.columns if column.name in values):
@@ -50,6 +54,10 @@ def accept(path: Path, values: Mapping[str, Sequence[str]], out: Path) -> None:
 
 
 def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: bool, device: str) -> None:
+    """Train on the batches with the roles, settings and accepted values of the model at `path`, and write to `out`.
+
+    The stretches in which the old model sees an incident are left out, unless `include_incidents`.
+    """
     old = load_model(path, device)
     with replacing(out) as scratch:
         table = gather(batches, most_unreadable=1).table
@@ -70,16 +78,17 @@ def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: 
 
 
 def _without_incidents(model: TrainedModel, table: pa.Table) -> pa.Table:
-    calm, causes = incident_free_rows(model, table)
-    if not causes:
+    calm, incidents = incident_free_rows(model, table)
+    if not incidents:
         return table
-    for cause in causes:
-        say(f"Incident: {cause}.")
+    for incident in incidents:
+        say(f"Incident: {incident}.")
     if calm.mean() < _LEAST_CALM:
         raise InputError("nearly all records lie in incidents: if they are right, add --include-incidents")
     say(f"Left out {np.count_nonzero(~calm):,} records around them; --include-incidents learns from those too.")
     # The records that are left out may have brought fields of their own, or text where numbers belong.
-    table, unquoted = table.filter(calm), {c.name for c in model.columns if c.unquoted}
+    table = table.filter(calm)
+    unquoted = {c.name for c in model.columns if c.unquoted}
     kept = [f for f in table.schema if f.name in model.names or table[f.name].null_count < table.num_rows]
     schema = pa.schema(field.remove_metadata() if field.name in unquoted else field for field in kept)
     return pa.table([table[field.name] for field in kept], schema=schema)

@@ -12,13 +12,18 @@ from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.runtime.reload import ModelFile
 from dqwatch.monitor.settings import Settings
 
+# Net new containers between collections, where Python 3.11 has 700. Set by hand, so that a batch meets few of them.
+_GC_THRESHOLD = 200_000
+
 
 def load_for_scoring(path: Path, device: str) -> TrainedModel:
+    """Load a model, and tune the whole process's garbage collector for scoring."""
     _spare_the_collector()
     return placement.load_model(path, device)
 
 
 def load_processor(path: Path, device: str, stream: str, settings: Settings, codec: Codec = JSON) -> Processor:
+    """A processor that follows the model file as it changes. It tunes the garbage collector for scoring too."""
     _spare_the_collector()
     return Processor(ModelFile(path, device), stream, settings, codec)
 
@@ -27,4 +32,4 @@ def _spare_the_collector() -> None:
     """Each batch makes many short-lived containers; the collector need not walk PyTorch's objects for them."""
     gc.freeze()
     atexit.register(gc.unfreeze)
-    gc.set_threshold(200_000)
+    gc.set_threshold(_GC_THRESHOLD)

@@ -23,16 +23,17 @@ console = _Console(markup=False, highlight=False, emoji=False)
 
 
 def printable(text: str) -> str:
-    """Control characters in a record must not steer the terminal."""
+    """The text with unprintable characters escaped, so that a record cannot steer the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def say(text: str = "", style: str | None = None) -> None:
+    """Print one line, escaped and never wrapped. `style` is one of Rich's, such as `bold red`."""
     console.print(printable(text), style=style, soft_wrap=True)
 
 
 def terminal_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
-    """A heading that starts with > has its column aligned to the right."""
+    """A table with its cells escaped. A heading that starts with > has its column aligned to the right."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
         table.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
@@ -47,6 +48,7 @@ class _OneLine(logging.Formatter):
 
 
 def show_log(verbose: bool) -> None:
+    """Send dqwatch's log to standard error, a line for each entry. `verbose` adds librdkafka's."""
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
     logging.getLogger("dqwatch").addHandler(handler)
@@ -56,6 +58,7 @@ def show_log(verbose: bool) -> None:
 
 
 def stop_on_signals() -> Event:
+    """An event that SIGTERM and Ctrl-C set, in place of ending the process."""
     stop = Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())

@@ -32,15 +32,21 @@ from dqwatch.monitor.offline.files.opening import open_data
 from dqwatch.monitor.offline.sampling import gather
 
 _BASE64_NUMBER = r"^(?:[A-Za-z0-9+/]{4}){0,4}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)$|^A[A-Za-z0-9+/]{3}$"
+# Of a column's values, for a hint that it holds decimals. Set by hand, low as the pattern misses some of them.
+_BASE64_SHARE = 0.3
+_REDRAWS_A_SECOND = 2  # of the progress bar; set by hand, to take little from training
 
 
 @dataclass(frozen=True)
 class GraphSource:
+    """Where the feature graph comes from: a JSON file, or the language model `model` at `url`."""
+
     file: Path | None = None
     url: str | None = None
     model: str = ""
 
     def load(self, table: pa.Table, columns: Sequence[Column]) -> GivenGraph | None:
+        """Read or ask for the graph, which sends sample rows to `url`. None leaves it to the data's statistics."""
         if self.url:
             say("Sending 100 sample rows to the language model.")
             return ask_for_graph(self.url, self.model, os.environ.get("DQWATCH_GRAPH_LLM_KEY"), table, columns)
@@ -48,6 +54,7 @@ class GraphSource:
 
 
 def from_file(path: Path, options: TextOptions) -> Iterator[Batch]:
+    """A file's records with all their fields, a batch at a time."""
     return (chunk.batch for chunk in open_data(path, None, options).chunks())
 
 
@@ -60,6 +67,7 @@ def from_topic(
     end: str | None,
     latest: int | None,
 ) -> Iterator[Batch]:
+    """A topic's records with all their fields, a batch at a time. `start`, `end` and `latest` are as in `Bounds`."""
     from dqwatch.monitor.kafka.client.cluster import Cluster
     from dqwatch.monitor.kafka.client.ranges import Bounds, read_range
 
@@ -71,6 +79,7 @@ def from_topic(
 def train(
     batches: Iterable[Batch], out: Path, roles: Mapping[str, Role], recipe: Recipe, graph: GraphSource, device: str
 ) -> None:
+    """Learn a model from a sample of the batches, write it to `out`, and print what it has learned."""
     started = time.monotonic()
     choose_device(device)
     with replacing(out) as scratch:  # an unwritable path shows before the work, not after
@@ -97,7 +106,9 @@ def train(
 def _advice_on_types(table: pa.Table) -> str:
     """Without their schema, a decimal in base64 reads as a word, and a date as a number."""
     texts = (name for name in table.column_names if is_text(table[name].type))
-    encoded = [name for name in texts if share_of(pc.match_substring_regex(table[name], _BASE64_NUMBER)) > 0.3]
+    encoded = [
+        name for name in texts if share_of(pc.match_substring_regex(table[name], _BASE64_NUMBER)) > _BASE64_SHARE
+    ]
     return (
         "These change events have no schema, so their decimals and dates cannot be told from text and numbers"
         + (f"; {listed(encoded)} may be decimals in base64" if encoded else "")
@@ -107,7 +118,8 @@ def _advice_on_types(table: pa.Table) -> str:
 
 
 def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Recipe, device: str) -> TrainedModel:
-    with Progress(console=Console(stderr=True), refresh_per_second=2) as progress:
+    """Train a model, with a progress bar on standard error."""
+    with Progress(console=Console(stderr=True), refresh_per_second=_REDRAWS_A_SECOND) as progress:
         task = progress.add_task("Training", total=1)
         return training.train(
             table, columns, recipe, choose_device(device), lambda done: progress.update(task, completed=done)
@@ -115,6 +127,7 @@ def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Reci
 
 
 def show_roles(columns: Sequence[Column]) -> None:
+    """Print a table of the columns: their roles, whether they may be null, and what each is checked for."""
     console.print(terminal_table(("Column", "Role", "Null", "Checked for"), map(_role_row, columns)))
 
 

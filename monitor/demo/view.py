@@ -12,20 +12,30 @@ from rich.panel import Panel
 from rich.text import Text
 
 _BARS = "▁▂▃▄▅▆▇█"
+# Set by hand, to fit a small terminal and make the demo's incident stand out.
+_SHOWN_WINDOWS = 50
+_SHOWN_REPAIRS = 5
+_SHOWN_EVENTS = 4
+_BAR_STEPS = 16  # in an error ratio of 1
+_RED_RATIO = 0.05
+_SCRAPE_SECONDS = 10  # set by hand, with room for a busy machine
 
 
 class View:
+    """The demo's live panels, which Rich draws: error ratios, the latest repairs and alerts."""
+
     def __init__(self, metrics_address: str) -> None:
         self.address = metrics_address
         self.records: dict[str, int] = {}
-        self.ratios: deque[float] = deque(maxlen=50)
-        self.repairs: deque[str] = deque(maxlen=5)
-        self.events: deque[dict[str, str]] = deque(maxlen=4)
+        self.ratios: deque[float] = deque(maxlen=_SHOWN_WINDOWS)
+        self.repairs: deque[str] = deque(maxlen=_SHOWN_REPAIRS)
+        self.events: deque[dict[str, str]] = deque(maxlen=_SHOWN_EVENTS)
         self.resolved = 0
         self._windows = 0.0
 
     def scrape(self) -> None:
-        connection = HTTPConnection(urlsplit(self.address).netloc, timeout=10)
+        """Read /metrics for the counts of records, and add a bar if a window has closed since the last time."""
+        connection = HTTPConnection(urlsplit(self.address).netloc, timeout=_SCRAPE_SECONDS)
         connection.request("GET", "/metrics")
         families = text_string_to_metric_families(connection.getresponse().read().decode())
         connection.close()
@@ -37,19 +47,21 @@ class View:
             self.ratios.append(values["dqwatch_window_error_ratio"])
 
     def see_record(self, message: Message) -> None:
+        """List the repairs that the headers of a message on the repaired topic tell of."""
         findings = json.loads(dict(message.headers() or ()).get("dq-findings") or "[]")
         for finding in (finding for finding in findings if finding["applied"]):
             change = f"{finding['column']} {finding['observed']} → {finding['suggested']}"
             self.repairs.append(f"{(message.key() or b'').decode()}  {change}  ({finding['reason']})")
 
     def see_event(self, message: Message) -> None:
+        """List a message of the alerts topic, and count it if it resolves an incident."""
         self.events.append(json.loads(message.value() or b""))
         self.resolved += self.events[-1]["status"] == "resolved"
 
     def __rich__(self) -> Group:
         chart = Text()
         for ratio in list(self.ratios):
-            chart.append(_BARS[min(int(ratio * 16), 7)], "red" if ratio > 0.05 else "green")
+            chart.append(_BARS[min(int(ratio * _BAR_STEPS), len(_BARS) - 1)], "red" if ratio > _RED_RATIO else "green")
         chart.append(f"  {self.ratios[-1]:.1%}" if self.ratios else "waiting for the first window", "bold")
         counts = "   ".join(f"{self.records.get(status, 0):,} {status}" for status in ("clean", "repaired", "flagged"))
         alerts = [
