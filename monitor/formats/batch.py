@@ -76,10 +76,10 @@ UNREADABLE_TEXTS = {
 
 
 class Unreadable(Exception):
-    """One message cannot be decoded, for the reason in `cause`. The others of its batch go on."""
+    """One message cannot be decoded, for this `reason`. The others of its batch go on."""
 
-    def __init__(self, cause: UnreadableReason) -> None:
-        self.cause = cause
+    def __init__(self, reason: UnreadableReason) -> None:
+        self.reason = reason
 
 
 @dataclass

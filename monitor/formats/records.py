@@ -103,7 +103,7 @@ class RecordReader:
                     if envelope.root or envelope.encodings or envelope.moved:
                         batch.envelopes[at - len(batch.passed)] = envelope
             except Unreadable as error:
-                batch.unreadable[at - len(batch.passed)] = error.cause
+                batch.unreadable[at - len(batch.passed)] = error.reason
         self._tabulate(cells, batch)
         return batch
 
@@ -157,7 +157,7 @@ def read_all_fields(bodies: Sequence[bytes | None], codec: Codec = JSON) -> Batc
             else:
                 records.append(flatten(record))
         except Unreadable as error:
-            batch.unreadable[at - len(batch.passed)] = error.cause
+            batch.unreadable[at - len(batch.passed)] = error.reason
     seen = Counter(name for record in records for name in record)
     least = min(_LEAST_RECORDS_WITH_FIELD, len(records))
     names = [name for name, count in seen.items() if count >= least and name == text_of(name)]

@@ -79,7 +79,7 @@ class Registry:
         try:
             codec = self._codecs[schema_id] = _compile(schema_id, *self._fetch(schema_id))
         except Unreadable as error:
-            self._failures[schema_id] = error.cause, time.monotonic() + _FAILURE_SECONDS
+            self._failures[schema_id] = error.reason, time.monotonic() + _FAILURE_SECONDS
             raise
         return codec
 

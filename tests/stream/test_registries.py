@@ -65,7 +65,7 @@ def test_protobuf_source_may_import_confluents_types_and_bad_source_is_one_schem
         registry.register("bad", {"schemaType": "PROTOBUF", "schema": 'syntax = "proto3"; message {'})
         with pytest.raises(Unreadable) as refusal:
             choose_codec(registry.url, {}, None).decode(b"\0\0\0\0\1\0")
-    assert (refusal.value.cause, "line 1" in caplog.text) == ("unusable_schema", True)
+    assert (refusal.value.reason, "line 1" in caplog.text) == ("unusable_schema", True)
 
 
 @pytest.mark.parametrize(
