@@ -153,7 +153,8 @@ def train(
         InputError: There are too few rows, or the data or an argument cannot be used.
     """
     if not LEAST_FALSE_FLAG_RATE <= false_flag_rate <= MOST_FALSE_FLAG_RATE:
-        raise InputError(f"false_flag_rate must be from 0.00001 to 0.5, not {false_flag_rate}")
+        limits = f"from {LEAST_FALSE_FLAG_RATE:.5f} to {MOST_FALSE_FLAG_RATE}"
+        raise InputError(f"false_flag_rate must be {limits}, not {false_flag_rate}")
     flat = tables.flattened(_arrow(data))
     check_names("the table", flat.column_names, None)
     table = gather([Batch(flat)]).table

@@ -16,7 +16,7 @@ from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.models.recipe import GivenGraph
 
-_SAMPLE_ROWS = 100  # as in the DQuaG paper
+SAMPLE_ROWS = 100  # as in the DQuaG paper
 # Set by hand: room for a slow model and a long answer, but no endless wait or download.
 _LONGEST_ANSWER = 4 * 2**20  # bytes
 _PATIENCE_SECONDS = 300
@@ -77,11 +77,14 @@ def ask_for_graph(url: str, model: str, key: str | None, table: pa.Table, column
     This sends it sample rows: numbers, categories and times, but no identifiers or text. Raises OutsideError if no
     answer comes, and InputError if `url` is not http or https, or the answer is no graph of the columns sent.
     """
-    address = urlsplit(url)
+    try:
+        address = urlsplit(url)
+    except ValueError as error:
+        raise InputError(f"--graph-llm is no address: {error}") from error
     if address.scheme not in ("http", "https") or not address.hostname:
         raise InputError("--graph-llm takes the http or https base address of an OpenAI-compatible endpoint")
     shown = [column for column in columns if column.role in (Role.NUMBER, Role.CATEGORY, Role.TIME)]
-    sample = table.take(np.unique(np.linspace(0, table.num_rows - 1, _SAMPLE_ROWS).astype(int)))
+    sample = table.take(np.unique(np.linspace(0, table.num_rows - 1, SAMPLE_ROWS).astype(int)))
     facts = {
         "columns": [{"name": column.name, "kind": column.role} for column in shown],
         "rows": [*zip(*(as_texts(plain(sample[column.name])).to_pylist() for column in shown))],

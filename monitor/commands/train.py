@@ -16,7 +16,7 @@ from dqwatch.models import store, training
 from dqwatch.models.atomic import replacing
 from dqwatch.models.data.cells import is_text, share_of
 from dqwatch.models.data.columns import Column, Role
-from dqwatch.models.features.given_graph import ask_for_graph, read_graph
+from dqwatch.models.features.given_graph import SAMPLE_ROWS, ask_for_graph, read_graph
 from dqwatch.models.fit import splitting
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.nn.devices import choose_device
@@ -48,7 +48,7 @@ class GraphSource:
     def load(self, table: pa.Table, columns: Sequence[Column]) -> GivenGraph | None:
         """Read or ask for the graph, which sends sample rows to `url`. None leaves it to the data's statistics."""
         if self.url:
-            say("Sending 100 sample rows to the language model.")
+            say(f"Sending {SAMPLE_ROWS} sample rows to the language model.")
             return ask_for_graph(self.url, self.model, os.environ.get("DQWATCH_GRAPH_LLM_KEY"), table, columns)
         return read_graph(self.file, columns) if self.file else None
 

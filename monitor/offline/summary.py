@@ -88,7 +88,8 @@ class Summary:
         self.notes: list[str] = []
         self.tracker = Tracker.of(model, "file")
         self._windower = Windower(model, window_size)
-        self._windowed = 0
+        self._windowed = 0  # records in closed windows, which deletes are not
+        self._next_row = 0
         self._point_rows = window_size
 
     @property
@@ -134,7 +135,8 @@ class Summary:
 
     def _follow(self, observation: Observation, last_row: int) -> None:
         window = observation.window
-        first_row = self._windowed
+        first_row = self._next_row
+        self._next_row = last_row + 1
         self._windowed += window.rows
         faults = [incident.id for incident in observation.active if not is_schema_change(incident)]
         alert = self.tracker.test.alerts(window.flagged, window.rows)

@@ -265,3 +265,10 @@ def test_a_language_models_answer_is_validated(language_model, good_orders, answ
     language_model.answer, table = answer, table_of(good_orders[:200])
     with pytest.raises(error, match=cause):
         ask_for_graph(language_model.url, "tiny", None, table, profile_columns(table, {}))
+
+
+@pytest.mark.parametrize("url", ["http://[", "ftp://127.0.0.1/v1"])
+def test_a_language_models_address_is_validated(good_orders, url):
+    table = table_of(good_orders[:200])
+    with pytest.raises(InputError, match="--graph-llm"):
+        ask_for_graph(url, "tiny", None, table, profile_columns(table, {}))

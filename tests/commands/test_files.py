@@ -22,6 +22,7 @@ from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.formats.paths import flatten
 from dqwatch.monitor.offline import sampling
 from dqwatch.monitor.offline.files.base import TextOptions
+from dqwatch.monitor.offline.files.findings_file import findings_writer
 from tests.helpers import LIKELY, encode, route
 
 PLAIN = TextOptions()
@@ -182,6 +183,14 @@ def test_text_in_a_findings_spreadsheet_stays_text(model_path, tmp_path, good_or
     check(model_path, tmp_path / "data.jsonl", PLAIN, CheckPaths(tmp_path / "f.csv"), 1000, SAFE_REPAIRS, "cpu")
     observed = {row["column"]: row["observed"] for row in csv.DictReader((tmp_path / "f.csv").read_text().splitlines())}
     assert (observed["product"], observed["discount"]) == ("'=1+1", "-900")
+
+
+def test_an_outputs_format_follows_its_whole_name(tmp_path):
+    with findings_writer(tmp_path / "FOUND.TSV", "model"):
+        pass
+    assert (tmp_path / "FOUND.TSV").read_text().startswith("row\tcolumn\t")
+    with pytest.raises(InputError, match="its own compression"), findings_writer(tmp_path / "f.parquet.gz", "model"):
+        pass
 
 
 def test_a_long_source_is_sampled_in_whole_stretches_from_start_to_end(monkeypatch):

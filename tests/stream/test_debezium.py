@@ -73,3 +73,10 @@ def test_a_file_of_change_events_keeps_its_row_numbers(model_path, good_orders, 
     done = dqwatch("check", model_path, "in.jsonl", "--repaired", "out.jsonl", cwd=tmp_path)
     assert "1 deletes" in done.stdout and "row 1: total" in done.stdout
     assert (tmp_path / "out.jsonl").read_bytes() == lines(good_orders[0])
+
+
+def test_the_windows_of_such_a_file_count_rows_as_its_findings_do(model_path, good_orders, tmp_path):
+    events = [one for order in good_orders[:6] for one in (event(order, None, "d"), event(None, order))]
+    (tmp_path / "in.jsonl").write_bytes(b"\n".join(map(encode, events)))
+    dqwatch("check", model_path, "in.jsonl", "--windows", "w.jsonl", "--window-size", 2, cwd=tmp_path)
+    assert [json.loads(line)["first_row"] for line in (tmp_path / "w.jsonl").open()] == [0, 4, 8]

@@ -15,7 +15,7 @@ from dqwatch.models.data.findings import ReportedFinding
 from dqwatch.monitor.formats.tables import FINDINGS, findings_rows, findings_table
 from dqwatch.monitor.offline.files.base import is_compressed, open_bytes, open_text
 from dqwatch.monitor.offline.files.csv_file import CsvFile
-from dqwatch.monitor.offline.files.opening import format_of
+from dqwatch.monitor.offline.files.opening import extension_of, format_of
 from dqwatch.monitor.offline.files.parquet_file import ParquetFile
 
 
@@ -38,7 +38,7 @@ def findings_writer(path: Path, model: str) -> Iterator[Callable[[Sequence[Repor
                 yield lambda found: found and writer.write_table(findings_table(found, model))
         elif kind is CsvFile:
             with open_text(scratch, "w", is_compressed(path), "utf-8") as text:
-                rows = csv.writer(text, delimiter="\t" if ".tsv" in path.suffixes else ",")
+                rows = csv.writer(text, delimiter="\t" if extension_of(path) == ".tsv" else ",")
                 rows.writerow(FINDINGS.names)
                 yield lambda found: rows.writerows(map(_inert, row) for row in findings_rows(found, model))
         else:

@@ -17,11 +17,18 @@ _FORMATS: dict[str, type[DataFile]] = {
 }
 
 
+def extension_of(path: Path) -> str:
+    """In lower case, and less any .gz."""
+    return (path.with_suffix("") if is_compressed(path) else path).suffix.lower()
+
+
 def format_of(path: Path) -> type[DataFile]:
     """The class for the extension, less any .gz. Raises `InputError` for one that is not known."""
-    found = _FORMATS.get((path.with_suffix("") if is_compressed(path) else path).suffix.lower())
+    found = _FORMATS.get(extension_of(path))
     if found is None:
         raise InputError(f"cannot tell the format of {path}: the name should end in .csv, .parquet or .jsonl")
+    if found is ParquetFile and is_compressed(path):
+        raise InputError(f"{path} cannot end in .gz, as Parquet has its own compression")
     return found
 
 
