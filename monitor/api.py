@@ -107,11 +107,11 @@ class Model:
         modes = {name: _choice("column_repair", mode, RepairMode) for name, mode in (column_repair or {}).items()}
         policy = RepairPolicy(_choice("repair", repair, RepairMode), modes)
         table = _arrow(data)
-        flat = tables.flattened(table)
+        flat = tables.flattened(table, self._model.names)
         columns = {column.name: column for column in self._model.columns}
         check_names("the table", flat.column_names, self._model.columns)
         verdicts = judge(self._model, Batch(flat), policy)
-        edits, written = tables.edits_of(table, verdicts.batch, verdicts.repairs)
+        edits, written = tables.edits_of(table, verdicts.repairs)
         verdicts = verdicts.with_repairs(written)
         summary = Summary(self._model, Settings.window_size)
         findings = tables.findings_table(summary.add(verdicts), self.id)

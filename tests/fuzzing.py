@@ -108,7 +108,7 @@ def fuzz_records(model, codec, valid, random):
         changed = {path for path in {*before, *after} if before.get(path) != after.get(path)}
         assert changed <= applied.keys(), (changed, bodies[at])
         for column, repair in applied.items():
-            wanted = before.get(repair.swap_with) if repair.swap_with else repair.text
+            wanted = before.get(repair.source.field) if repair.source else repair.text
             assert alike(after.get(column), wanted), (column, wanted, bodies[at])
 
 

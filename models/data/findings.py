@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
+from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.data.repairs import Repair
 
 
@@ -32,6 +33,7 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     """What is wrong with one cell. It never changes, and does not say where its record is or what became of it."""
 
     column: str
+    path: FieldPath
     reason: Reason
     explanation: str
     observed: str | None  # the cell as text
@@ -39,6 +41,7 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     p_value: float  # conformal: the chance that a clean record scores at least as high
     expected: str | None = None  # CDC's prediction interval or set for this cell
     expected_size: float | None = None  # relative to the column's range or number of categories
+    item: tuple[int, ...] | None = None  # its place in each array that it lies in, the outermost first
 
 
 class ReportedFinding(msgspec.Struct, frozen=True, gc=False):
@@ -54,6 +57,7 @@ class ReportedFinding(msgspec.Struct, frozen=True, gc=False):
     applied: bool
     expected: str | None
     expected_size: float | None
+    item: tuple[int, ...] | None
 
 
 _OfCell = TypeVar("_OfCell", Finding, Repair)
@@ -94,7 +98,7 @@ def _discard(by_row: dict[int, list[_OfCell]], row: int, column: str) -> None:
 
 def report(row: int, findings: Sequence[Finding], repairs: Sequence[Repair]) -> list[ReportedFinding]:
     """One record's findings, each marked as applied if its cell is among the `repairs`."""
-    repaired = {repair.column for repair in repairs}
+    repaired = {repair.path for repair in repairs}
     return [
         ReportedFinding(
             row,
@@ -104,9 +108,10 @@ def report(row: int, findings: Sequence[Finding], repairs: Sequence[Repair]) -> 
             finding.observed,
             finding.suggested,
             finding.p_value,
-            finding.column in repaired,
+            finding.path in repaired,
             finding.expected,
             finding.expected_size,
+            finding.item,
         )
         for finding in findings
     ]

@@ -9,10 +9,11 @@ import torch
 
 from dqwatch.models.causes.base import Diagnoses, Subject
 from dqwatch.models.constants import CascadeConstants, FeatureConstants
-from dqwatch.models.data.cells import text_of
+from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame, Framer
-from dqwatch.models.data.repairs import Repair, RepairMode, value_of
+from dqwatch.models.data.paths import FieldPath
+from dqwatch.models.data.repairs import Repair, RepairMode, repair_to, value_of
 from dqwatch.models.detection import conformal
 from dqwatch.models.detection.cascade import Cascade, Chances, Scores
 from dqwatch.models.detection.likelihood import Likelihood
@@ -178,13 +179,13 @@ def _described(
         column = columns[at]
         p_value = p_values.item(at, row)
         if (partner := diagnosis.partner) is None:
-            value = diagnosis.text or value_of(column, diagnosis.value)
-            repair = Repair(column.name, text_of(value), value)
+            repair = repair_to(column, diagnosis.text or value_of(column, diagnosis.value))
         else:
-            repair = Repair(column.name, suspects.text(partner, row), swap_with=columns[partner].name)
+            repair = _half_of_swap(column, diagnosis.value, columns[partner], suspects.text(partner, row))
             p_value = min(p_value, p_values.item(partner, row))
         finding = Finding(
             column.name,
+            repair.path,
             diagnosis.reason,
             explain(Subject(suspects, at, row, diagnosis, repair.text)),
             suspects.text(at, row),
@@ -194,6 +195,11 @@ def _described(
         )
         found.setdefault(origins[row], {})[at] = FlaggedCell(finding, repair, diagnosis)
     return found
+
+
+def _half_of_swap(column: Column, held: float | None, partner: Column, partners_text: str | None) -> Repair:
+    repair = repair_to(column, partners_text if column.role is Role.TIME else value_of(column, held))
+    return msgspec.structs.replace(repair, text=partners_text, swap_with=FieldPath(partner.name), copies=True)
 
 
 def _keep_the_worst(flagged: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -7,11 +7,10 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.causes.base import Diagnosis
-from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import Certainty, Repair, RepairMode, value_of
+from dqwatch.models.data.repairs import Certainty, Repair, RepairMode, repair_to, value_of
 from dqwatch.models.repair.diagnosis import with_repairs
 
 _MOST_ROUNDS = 5  # bounds the work for a row whose repairs keep leading to others; set by hand
@@ -126,8 +125,7 @@ def _unswapped(column: Column, cell: FlaggedCell) -> FlaggedCell:
     """A swap moves cells as they came; among further changes to the row, each half must stand for itself."""
     if cell.repair.swap_with is None or column.role is Role.TIME:
         return cell
-    value = value_of(column, cell.diagnosis.value)
-    repair = Repair(column.name, text_of(value), value)
+    repair = repair_to(column, value_of(column, cell.diagnosis.value))
     return FlaggedCell(msgspec.structs.replace(cell.finding, suggested=repair.text), repair, cell.diagnosis)
 
 

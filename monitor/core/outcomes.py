@@ -43,11 +43,12 @@ class _DescribedFinding(msgspec.Struct, gc=False):
     applied: bool
     expected: str | None
     expected_size: float | None
+    item: tuple[int, ...] | None
 
 
 def describe_findings(findings: Sequence[Finding], observed: Sequence[object], repairs: Sequence[Repair]) -> bytes:
     """A record's findings as a JSON array. `observed` has their values as they came, so that a repair can be undone."""
-    repaired = {repair.column for repair in repairs}
+    repaired = {repair.path for repair in repairs}
     described = [
         _DescribedFinding(
             finding.column,
@@ -56,9 +57,10 @@ def describe_findings(findings: Sequence[Finding], observed: Sequence[object], r
             value,
             finding.suggested,
             finding.p_value,
-            finding.column in repaired,
+            finding.path in repaired,
             finding.expected,
             finding.expected_size,
+            finding.item,
         )
         for finding, value in zip(findings, observed)
     ]

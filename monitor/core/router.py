@@ -110,8 +110,8 @@ class Router:
         record = self._reader.open(body, verdicts.batch, position)
         findings = verdicts.findings[position]
         # Before the repairs, which change a Protobuf message in place.
-        observed = [record.observed(finding.column) for finding in findings]
-        value, written = record.repaired(verdicts.repairs.get(position, ()), self._columns)
+        observed = [record.observed(finding.path) for finding in findings]
+        value, written = record.repaired(verdicts.repairs.get(position, ()))
         quarantined = self._settings.quarantine_flagged and len(written) < len(findings)
         if quarantined or not written:
             described = describe_findings(findings, observed, ())

@@ -1,11 +1,11 @@
 """What every record format offers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from dqwatch.models.data.columns import Column
+from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.data.repairs import Repair
 from dqwatch.monitor.formats.paths import Paths
 
@@ -20,12 +20,15 @@ class Edited(NamedTuple):
 
 
 class Editable(Protocol):
-    """One message, opened so that single fields can be read and repaired."""
+    """One message, opened so that single values can be read and repaired."""
 
-    def observed(self, path: str) -> object:
-        """A field's value as it came, in a form that encodes as strict JSON."""
+    def observed(self, path: FieldPath) -> object:
+        """A value as it came, in a form that encodes as strict JSON."""
 
-    def repaired(self, repairs: Sequence[Repair], columns: Mapping[str, Column]) -> Edited:
+    def string(self, path: FieldPath) -> str | None:
+        """The value if it is a string, and else None."""
+
+    def repaired(self, repairs: Sequence[Repair]) -> Edited:
         """Make the repairs, but for those that this record cannot hold."""
 
 

@@ -1,20 +1,23 @@
 """Name a record's values by dotted path, within limits that keep the work in proportion to the record."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
+from dqwatch.models.data.paths import Step
 from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_FIELDS, MAX_PATH_LENGTH, Unreadable, UnreadableReason
 
 _LONGEST_TOLD = 64  # characters; set by hand: a longer key is more likely data than a field's name
 # Addresses, hosts, dates and ids are the usual keys of an object that is keyed by data.
 _LOOKS_LIKE_DATA = re.compile(r".@|[.:/\\]|\d.*\d.*\d|[^\w $@#%()€£-]")
+_Node = TypeVar("_Node")
 
 
 class Paths:
     """The fields of a model. An object at one of them is one value, and one that holds none of them is not entered."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], has_containers: bool = False) -> None:
+        self.has_containers = has_containers  # the model judges values inside some of its fields
         self.leaves = frozenset(names)
         self.parents = frozenset(name[:at] for name in self.leaves for at, mark in enumerate(name) if mark == ".")
         self.parents -= self.leaves
@@ -49,6 +52,21 @@ def flatten(record: dict[str, Any], known: Paths | None = None) -> dict[str, Any
 
     enter(record, "")
     return flat
+
+
+def follow(node: _Node, steps: Iterable[Step], children: Callable[[_Node], Mapping[Step, _Node]]) -> _Node | None:
+    """The part of a message that the steps lead to, if any. Steps in a row may also be one key that has dots in it."""
+    pending = ""
+    for step in steps:
+        key = pending + step if isinstance(step, str) else step
+        if key in (inner := children(node)):
+            node = inner[key]
+            pending = ""
+        elif isinstance(key, str):
+            pending = f"{key}."
+        else:
+            return None
+    return None if pending else node
 
 
 def may_nest_too_deep(json_text: bytes) -> bool:

@@ -1,16 +1,17 @@
 """Arrow tables. Structs are read by path, and a repaired table keeps its schema."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import cache, partial
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.data.cells import TYPED_AS_TEXT, is_text
 from dqwatch.models.data.findings import ReportedFinding
-from dqwatch.models.data.repairs import Repair, withdraw
-from dqwatch.monitor.formats.batch import Batch
+from dqwatch.models.data.repairs import Repair
+from dqwatch.monitor.formats.values import repaired_values, with_repair
 
 Edits = dict[str, dict[int, pa.Array]]  # by path and row, the new cell as an array of one
 FINDINGS = pa.schema(
@@ -22,14 +23,15 @@ FINDINGS = pa.schema(
         "expected": pa.string(),
         "expected_size": pa.float64(),
         "model": pa.string(),
+        "item": pa.list_(pa.int64()),
     }
 )
-_own_fields = attrgetter(*FINDINGS.names[:-1])
+_own_fields = attrgetter(*FINDINGS.names[:-2])
 
 
 def findings_rows(findings: Sequence[ReportedFinding], model: str) -> Iterator[tuple[object, ...]]:
     """Each finding's values in the order of `FINDINGS`. `model` is the model's id."""
-    return ((*_own_fields(finding), model) for finding in findings)
+    return ((*_own_fields(finding), model, finding.item and [*finding.item]) for finding in findings)
 
 
 def findings_table(findings: Sequence[ReportedFinding], model: str) -> pa.Table:
@@ -37,41 +39,67 @@ def findings_table(findings: Sequence[ReportedFinding], model: str) -> pa.Table:
     return pa.table([*zip(*findings_rows(findings, model))], schema=FINDINGS) if findings else FINDINGS.empty_table()
 
 
-def flattened(table: pa.Table) -> pa.Table:
+def flattened(table: pa.Table, whole: Container[str] = ()) -> pa.Table:
     """The table as a model reads it: a column for each field of a struct, by dotted path, and no pandas index.
 
-    Text columns are marked `TYPED_AS_TEXT`.
+    The structs that are named in `whole` stay one column each. Text columns are marked `TYPED_AS_TEXT`.
     """
-    while any(pa.types.is_struct(field.type) for field in table.schema):
-        table = table.flatten()
-    # pandas saves the index of a filtered table as a column, which is no field of the records.
-    table = table.select([at for at, name in enumerate(table.column_names) if not name.startswith("__index_level_")])
-    marked = pa.schema(field.with_metadata(TYPED_AS_TEXT if is_text(field.type) else {}) for field in table.schema)
-    return pa.table(table.columns, schema=marked)
+
+    def leaves(field: pa.Field, cells: pa.ChunkedArray) -> Iterator[tuple[pa.Field, pa.ChunkedArray]]:
+        if pa.types.is_struct(field.type) and field.name not in whole:
+            for inner in zip(field.flatten(), cells.flatten()):
+                yield from leaves(*inner)
+        # pandas saves the index of a filtered table as a column, which is no field of the records.
+        elif not field.name.startswith("__index_level_"):
+            yield field.with_metadata(TYPED_AS_TEXT if is_text(field.type) else {}), cells
+
+    found = [leaf for column in zip(table.schema, table.columns) for leaf in leaves(*column)]
+    return pa.table([cells for _, cells in found], schema=pa.schema(field for field, _ in found))
 
 
-def edits_of(
-    table: pa.Table, batch: Batch, repairs: Mapping[int, list[Repair]]
-) -> tuple[Edits, dict[int, list[Repair]]]:
+def edits_of(table: pa.Table, repairs: Mapping[int, list[Repair]]) -> tuple[Edits, dict[int, list[Repair]]]:
     """The new cells, and by row the repairs that they make: none that a type cannot hold, as 12.5 among integers."""
-    fields = {field.name: field for field in batch.table.schema}
+    flat = flattened(table, {repair.path.field for own in repairs.values() for repair in own})
+    fields = {field.name: field for field in flat.schema}
     orphans = dict(path for name in table.column_names for path in _orphans(table[name], name))
 
     @cache
-    def new_cell(column: str, text: str | None) -> pa.Array | None:
-        return _cast(text, fields.get(column))
+    def new_cell(name: str, text: str | None) -> pa.Array:
+        return _cast(text, fields[name])
 
-    def fits(repair: Repair, row: int) -> bool:
-        orphaned = repair.column in orphans and orphans[repair.column][row]
-        return not orphaned and new_cell(repair.column, repair.text) is not None
+    def make(cells: dict[str, Any], repair: Repair, row: int) -> None:
+        name = repair.path.field
+        if name not in fields or (name in orphans and orphans[name][row]):
+            raise ValueError("the record has no such field")
+        if not repair.path.steps:
+            cells[name] = new_cell(name, repair.text)
+            return
+        container = cells[name] if name in cells else flat[name][row].as_py(maps_as_pydicts="lossy")
+        convert = partial(_converted, fields[name], repair)
+        cells[name] = with_repair(container, repair, convert)
 
     edits: Edits = {}
     written = {}
     for row, own in repairs.items():
-        written[row] = withdraw(own, [repair for repair in own if not fits(repair, row)])
-        for repair in written[row]:
-            edits.setdefault(repair.column, {})[row] = new_cell(repair.column, repair.text)
+        cells, written[row] = repaired_values(own, partial(make, row=row))
+        for name, cell in cells.items():
+            edits.setdefault(name, {})[row] = (
+                cell if isinstance(cell, pa.Array) else pa.array([cell], _plain(fields[name]))
+            )
     return edits, written
+
+
+def _converted(field: pa.Field, repair: Repair, old: object) -> object:
+    """The repair's value as the type at its path inside a nested field holds it."""
+    for step in repair.path.steps:
+        kind = field.type
+        if pa.types.is_struct(kind) and kind.get_field_index(str(step)) < 0:
+            raise ValueError("the struct has no such field")
+        if pa.types.is_struct(kind):
+            field = kind.field(step)
+        else:
+            field = kind.item_field if pa.types.is_map(kind) else kind.value_field
+    return _cast(repair.text, field)[0].as_py()
 
 
 def _orphans(cells: pa.ChunkedArray, path: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -82,13 +110,18 @@ def _orphans(cells: pa.ChunkedArray, path: str) -> Iterator[tuple[str, np.ndarra
             yield from _orphans(child, f"{path}.{field.name}")
 
 
-def _cast(text: str | None, field: pa.Field | None) -> pa.Array | None:
-    if field is None or (text is None and not field.nullable):
-        return None
+def _plain(field: pa.Field) -> pa.DataType:
+    return field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+
+
+def _cast(text: str | None, field: pa.Field) -> pa.Array:
+    """An array of that one cell. Raises ValueError where the field cannot hold it."""
+    if text is None and not field.nullable:
+        raise ValueError("the field cannot be null")
     try:
-        return pa.array([text], pa.string()).cast(getattr(field.type, "value_type", field.type))
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return None
+        return pa.array([text], pa.string()).cast(_plain(field))
+    except pa.ArrowNotImplementedError as error:
+        raise ValueError("no repair is written as this type") from error
 
 
 def edited(table: pa.Table, edits: Edits) -> pa.Table:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dqwatch.models.data.cells import text_of
-from dqwatch.models.data.columns import Column
+from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.data.repairs import Repair, withdraw
 from dqwatch.monitor.formats.codec import Edited
 
@@ -85,11 +85,11 @@ class TypedRecord(ABC):
     """An `Editable` for a format with a schema, where a repair is made only if the field's type can hold it."""
 
     @abstractmethod
-    def value(self, path: str) -> Any:
+    def value(self, path: FieldPath) -> Any:
         """The field's value as decoded; None where it is null, or the record has no such field."""
 
     @abstractmethod
-    def change(self, path: str, value: object, source: str | None) -> Callable[[], None]:
+    def change(self, path: FieldPath, value: object, source: FieldPath | None) -> Callable[[], None]:
         """What to call to make the change, whose value may be that of the field `source`.
 
         Raises ValueError or OverflowError where the record cannot hold it.
@@ -99,23 +99,28 @@ class TypedRecord(ABC):
     def serialise(self) -> bytes:
         """The message's body, with the changes that have been made."""
 
-    def observed(self, path: str) -> object:
+    def observed(self, path: FieldPath) -> object:
         """Null, a boolean, an integer or a finite float as it is, a time in ISO 8601, and anything else as text."""
         value = self.value(path)
         plain = isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value))
         return value if plain else f"{value.isoformat()}Z" if isinstance(value, datetime) else text_of(value)
 
-    def repaired(self, repairs: Sequence[Repair], columns: Mapping[str, Column]) -> Edited:
+    def string(self, path: FieldPath) -> str | None:
+        """An enum's symbol counts as one."""
+        value = self.value(path)
+        return value if isinstance(value, str) else None
+
+    def repaired(self, repairs: Sequence[Repair]) -> Edited:
         """Make the repairs that fit their fields' types. All are prepared first, as a swap reads the other field."""
         changes = {}
         refused = []
         for repair in repairs:
-            value = self.value(repair.swap_with) if repair.swap_with else repair.value
+            value = self.value(repair.source) if repair.source else repair.value
             try:
-                changes[repair.column] = self.change(repair.column, value, repair.swap_with)
+                changes[repair.path] = self.change(repair.path, value, repair.source)
             except (ValueError, OverflowError):
                 refused.append(repair)
         written = withdraw(repairs, refused)
         for repair in written:
-            changes[repair.column]()
+            changes[repair.path]()
         return Edited(self.serialise(), written)

@@ -1,13 +1,13 @@
 """Confluent's wire-format prefix: a zero byte and a schema id, or a one and a schema's GUID, before a record."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
 
-from dqwatch.models.data.columns import Column
+from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.data.repairs import Repair
 from dqwatch.monitor.formats.codec import Codec, Editable, Edited, Root
 from dqwatch.monitor.formats.json.codec import JSON
@@ -63,9 +63,12 @@ class _Prefixed:
     prefix: bytes
     record: Editable
 
-    def observed(self, path: str) -> object:
+    def observed(self, path: FieldPath) -> object:
         return self.record.observed(path)
 
-    def repaired(self, repairs: Sequence[Repair], columns: Mapping[str, Column]) -> Edited:
-        body, written = self.record.repaired(repairs, columns)
+    def string(self, path: FieldPath) -> str | None:
+        return self.record.string(path)
+
+    def repaired(self, repairs: Sequence[Repair]) -> Edited:
+        body, written = self.record.repaired(repairs)
         return Edited(self.prefix + body, written)

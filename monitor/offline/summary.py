@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from dqwatch.models.data.cells import as_texts, plain
 from dqwatch.models.data.findings import Finding, Reason, ReportedFinding, report
+from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.verdicts import Status, Verdicts
 from dqwatch.monitor.core.windows import RecordAddress, Windower
@@ -117,7 +118,9 @@ class Summary:
     def _count_findings(self, verdicts: Verdicts, position: int, row: int) -> list[ReportedFinding]:
         unreadable = verdicts.batch.unreadable.get(position)
         if unreadable:
-            findings = report(row, [Finding("", Reason.UNREADABLE, UNREADABLE_TEXTS[unreadable], None, None, 0.0)], ())
+            findings = report(
+                row, [Finding("", FieldPath(""), Reason.UNREADABLE, UNREADABLE_TEXTS[unreadable], None, None, 0.0)], ()
+            )
         else:
             findings = report(row, verdicts.findings[position], verdicts.repairs.get(position, ()))
         for finding in findings:

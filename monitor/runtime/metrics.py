@@ -111,9 +111,9 @@ class Metrics:
 def _kinds(verdicts: Verdicts) -> Iterator[tuple[str, str, bool]]:
     """The column and reason of each finding, and whether it was repaired."""
     for position, findings in verdicts.findings.items():
-        repaired = {repair.column for repair in verdicts.repairs.get(position, ())}
+        repaired = {repair.path for repair in verdicts.repairs.get(position, ())}
         for finding in findings:
-            yield finding.column, finding.reason, finding.column in repaired
+            yield finding.column, finding.reason, finding.path in repaired
 
 
 class _Incidents(Collector):

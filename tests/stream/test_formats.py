@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqwatch.models.data.columns import Role
+from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.data.repairs import Repair, RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.models.profiling.roles import profile_columns
@@ -148,8 +149,8 @@ def test_avro_read_at_once_is_judged_as_it_is_one_by_one(model, good_orders, dat
 
 
 def repaired(codec, body, **changes):
-    repairs = [Repair(name, None, new) for name, new in changes.items()]
-    body, written = codec.open(body, (), Paths(changes)).repaired(repairs, {})
+    repairs = [Repair(name, FieldPath(name), None, new) for name, new in changes.items()]
+    body, written = codec.open(body, (), Paths(changes)).repaired(repairs)
     return body, [repair.column for repair in written]
 
 

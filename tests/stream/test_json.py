@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from dqwatch.models import training
 from dqwatch.models.data.cells import as_times
 from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.data.spelling import Speller
 from dqwatch.models.profiling.roles import profile_columns
@@ -145,7 +146,8 @@ def test_the_shortcuts_read_and_edit_as_the_long_way_does(model, good_orders, da
     quick, slow = RecordReader(model.columns), RecordReader(model.columns, JsonCodec())
     assert repr(quick.read([body, None])) == repr(slow.read([body, None]))
     escaped = JSON.open(body[:-1] + b', "\\n": 0}', (), Paths(model.names))
-    assert all(JSON.open(body, (), Paths(model.names)).token(name) == escaped.token(name) for name in model.names)
+    plain = JSON.open(body, (), Paths(model.names))
+    assert all(plain.token(path) == escaped.token(path) for path in map(FieldPath, model.names))
 
 
 @given(

@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.causes.base import LONGEST_QUOTE
-from dqwatch.models.data.cells import as_texts, text_of
+from dqwatch.models.data.cells import as_texts
 from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Finding, Reason
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import Repair, value_of
+from dqwatch.models.data.paths import FieldPath
+from dqwatch.models.data.repairs import Repair, repair_to, value_of
 from dqwatch.models.detection.prediction_sets import Expected
 from dqwatch.models.features.nodes import Node, NodeKind
 
@@ -31,7 +32,7 @@ def imputation(column: Column, frame: Frame, at: int, row: int, guess: float) ->
     else:
         return None
     value = value_of(column, guess)
-    return None if value is None or guess == frame.values[at, row] else Repair(column.name, text_of(value), value)
+    return None if value is None or guess == frame.values[at, row] else repair_to(column, value)
 
 
 def symptom_finding(
@@ -47,7 +48,8 @@ def symptom_finding(
     observed = as_texts(cell)[0].as_py()
     explanation = f"{column.name} {'(null)' if observed is None else observed[:LONGEST_QUOTE]} {why}"
     reason = _REASONS.get(state, Reason.NEW_VALUE)
-    return Finding(column.name, reason, explanation, observed, repair.text if repair else None, p_value, *expected)
+    suggested = repair.text if repair else None
+    return Finding(column.name, FieldPath(column.name), reason, explanation, observed, suggested, p_value, *expected)
 
 
 def in_row_order(flagged: np.ndarray) -> list[list[int]]:

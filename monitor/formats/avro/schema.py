@@ -55,7 +55,6 @@ LOGICAL_READERS.update(
         "fixed-dqwatch": _decimal,
         "record-dqwatch": lambda parts, *_: decimal_of(parts["value"], parts["scale"]),
         "float-dqwatch": lambda value, *_: single(value),
-        "map-dqwatch": lambda pairs, *_: [*pairs.items()],  # one value, as its keys are data and not fields
     }
 )
 
@@ -81,7 +80,7 @@ def _as_java_reads(schema: Schema) -> Schema:
 
 
 class ReadingSchema:
-    """A writer's schema, rewritten so that fastavro decodes times, decimals, floats and maps as the model needs.
+    """A writer's schema, rewritten so that fastavro decodes times, decimals and floats as the model needs.
 
     Each named type is defined anew for each depth, up to the limit: fastavro would recurse until it crashed.
     """
@@ -152,7 +151,7 @@ class ReadingSchema:
             if self._takes_no_bytes(derived["items"]):  # a few bytes could claim any number of them
                 raise ValueError("it has an array of empty items")
         elif kind == "map":
-            derived |= {"values": self._derive(schema["values"], depth + 1), "logicalType": "dqwatch"}
+            derived |= {"values": self._derive(schema["values"], depth + 1)}
         elif kind in ("int", "long") and logical in _MOMENTS:
             derived |= {"logicalType": "dqwatch", "nanoseconds": _MOMENTS[logical]}
         elif kind in ("int", "long") and schema.get("connect.name") in DURATIONS:

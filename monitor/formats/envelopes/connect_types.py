@@ -51,9 +51,10 @@ class FieldType:
     encoding: LogicalType | None = None
     aliases: tuple[str, ...] = ()
     fields: dict[str, "FieldType"] = field(default_factory=dict)
+    items: "FieldType | None" = None  # of an array
 
     def __bool__(self) -> bool:
-        return bool(self.encoding or self.aliases or self.fields)
+        return bool(self.encoding or self.aliases or self.fields or self.items)
 
 
 class Described(dict[str, Any]):
@@ -173,8 +174,12 @@ def of_connect_schema(schema: object, root: tuple[str, ...] = ()) -> FieldType:
         return of_connect_schema(_fields(schema).get(root[0]), root[1:])
     if isinstance(schema, dict) and (encoding := _encoding(schema.get("name"), schema.get("parameters"))):
         return FieldType(encoding)
+    if isinstance(schema, dict) and "items" in schema:
+        return FieldType(items=of_connect_schema(schema["items"]))
     inner = (
-        (name, of_connect_schema(one)) for name, one in _fields(schema).items() if "name" in one or "fields" in one
+        (name, of_connect_schema(one))
+        for name, one in _fields(schema).items()
+        if "name" in one or "fields" in one or "items" in one
     )
     return FieldType(fields={name: kind for name, kind in inner if kind})
 
@@ -187,6 +192,8 @@ def of_json_schema(schema: object, depth: int = 0) -> FieldType:
         return FieldType(encoding)
     if isinstance(branches := schema.get("oneOf"), list):  # null, and the type
         return next(filter(None, (of_json_schema(branch, depth + 1) for branch in branches)), FieldType())
+    if "items" in schema:
+        return FieldType(items=of_json_schema(schema["items"], depth + 1))
     properties = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
     inner = ((name, of_json_schema(one, depth + 1)) for name, one in properties.items())
     return FieldType(fields={name: kind for name, kind in inner if kind})

@@ -103,12 +103,19 @@ def _apply(kind: FieldType, record: dict[str, Any], prefix: str, source: str, kn
             record[key] = record.pop(name)
             below = (leaf for leaf in known.leaves if f"{leaf}.".startswith(f"{prefix}{key}."))
             envelope.moved |= {leaf: source + name + leaf[len(prefix + key) :] for leaf in below}
-        if own.encoding:
-            envelope.encodings[source + name] = own.encoding
-            with suppress(ValueError):  # it stays as it came, and is a finding
-                record[key] = None if record[key] is None else own.encoding.read(record[key])
-        elif isinstance(record[key], dict):
-            _apply(own, record[key], f"{prefix}{key}.", f"{source}{name}.", known, envelope)
+        record[key] = _decoded(own, record[key], prefix + key, source + name, known, envelope)
+
+
+def _decoded(kind: FieldType, value: Any, path: str, source: str, known: Paths, envelope: Envelope) -> Any:
+    if kind.encoding:
+        envelope.encodings[source] = kind.encoding
+        with suppress(ValueError):  # it stays as it came, and is a finding
+            return None if value is None else kind.encoding.read(value)
+    elif isinstance(value, dict):
+        _apply(kind, value, f"{path}.", f"{source}.", known, envelope)
+    elif isinstance(value, list) and kind.items:
+        return [_decoded(kind.items, item, f"{path}[]", f"{source}[]", known, envelope) for item in value]
+    return value
 
 
 def withheld(cells: pa.Array) -> np.ndarray | None:

@@ -2,20 +2,22 @@
 
 import json
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from dqwatch.models.data.cells import NUMBER_PATTERN
-from dqwatch.models.data.columns import Column
+from dqwatch.models.data.paths import FieldPath, Step
 from dqwatch.models.data.repairs import Repair, withdraw
 from dqwatch.monitor.formats.codec import Edited, Root
-from dqwatch.monitor.formats.paths import Paths
+from dqwatch.monitor.formats.paths import Paths, follow
 
 _MEMBER = re.compile(r'\s*,?\s*"([^"\\]*(?:\\.[^"\\]*)*)"\s*:\s*')
 _SCALAR = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,{}\[\]]+')
+_BEFORE_ITEM = re.compile(r"\s*,?\s*")
 _NUMBER = re.compile(NUMBER_PATTERN)
+Span = tuple[int, int]
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
 
@@ -36,12 +38,33 @@ class JsonRecord:
         self.text = body.decode()
         self._root = root
         self._parents = paths.parents
-        self._spans: dict[str, tuple[int, int]] = {}
+        self._spans: dict[str, Span] = {}
+        self._inner_spans: dict[Span, dict[Step, Span]] = {}
         self._ends: dict[str, int] = {}  # by prefix, where a field could be added to an object that has some
         self._scanned = False
         self._flat = not root and b"\\" not in body and body.count(b"{") == 1
 
-    def _span(self, path: str) -> tuple[int, int] | None:
+    def _span(self, path: FieldPath) -> Span | None:
+        span = self._field_span(path.field)
+        return follow(span, path.steps, self._children) if span and path.steps else span
+
+    def _children(self, span: Span) -> dict[Step, Span]:
+        """The members of an object, or the items of an array. Any other value has none."""
+        if span not in self._inner_spans:
+            found = self._inner_spans[span] = dict[Step, Span]()
+            if self.text[span[0]] == "{":
+                found |= {key: (start, end) for key, (start, end, _) in self._scan(span[0], "", ())[0].items()}
+            elif self.text[span[0]] == "[":
+                found |= enumerate(self._items(*span))
+        return self._inner_spans[span]
+
+    def _items(self, start: int, end: int) -> Iterator[Span]:
+        at = start + 1
+        while (gap := _BEFORE_ITEM.match(self.text, at)) and gap.end() < end - 1:
+            at = _skip_value(self.text, gap.end())[1]
+            yield gap.end(), at
+
+    def _field_span(self, path: str) -> Span | None:
         if path not in self._spans and not self._scanned and not self._find(path):
             start = self.text.index("{")
             self._scanned = True
@@ -84,12 +107,12 @@ class JsonRecord:
             if inner:
                 self._note(inner, f"{prefix}{key}.")
 
-    def token(self, path: str) -> str | None:
+    def token(self, path: FieldPath) -> str | None:
         """The field's JSON text as it was written, with any quotes; None where the record has no such field."""
         span = self._span(path)
         return self.text[span[0] : span[1]] if span else None
 
-    def observed(self, path: str) -> msgspec.Raw | str | None:
+    def observed(self, path: FieldPath) -> msgspec.Raw | str | None:
         """The value as it was written, or as a string where that is no strict JSON."""
         token = self.token(path)
         try:
@@ -98,39 +121,51 @@ class JsonRecord:
             return token
         return msgspec.Raw(token or "null")
 
-    def repaired(self, repairs: Sequence[Repair], columns: Mapping[str, Column]) -> Edited:
-        """Make the repairs whose field is in this record, or could be added to one of its objects."""
-        written = withdraw(repairs, [repair for repair in repairs if not self._has_place(repair.column)])
+    def string(self, path: FieldPath) -> str | None:
+        """The value with its escapes undone, if it is a string."""
+        span = self._span(path)
+        return _skip_value(self.text, span[0])[0] if span and self.text[span[0]] == '"' else None
+
+    def repaired(self, repairs: Sequence[Repair]) -> Edited:
+        """Make the repairs whose value is in this record, or could be added to one of its objects."""
+        edits = {repair.path: self._edit(repair) for repair in repairs}
+        written = withdraw(repairs, [repair for repair in repairs if not edits[repair.path]])
         pieces = []
         done = 0
-        for start, end, new in sorted(self._edit(repair, columns[repair.column]) for repair in written):
+        for start, end, new in sorted(filter(None, (edits[repair.path] for repair in written))):
             pieces += [self.text[done:start], new]
             done = end
         return Edited("".join([*pieces, self.text[done:]]).encode(), written)
 
-    def _has_place(self, path: str) -> bool:
-        parent, dot, _ = path.rpartition(".")
-        return bool(self._span(path)) or parent + dot in self._ends
-
-    def _edit(self, repair: Repair, column: Column) -> tuple[int, int, str]:
-        new = self._token_for(repair, column)
-        if span := self._span(repair.column):
+    def _edit(self, repair: Repair) -> tuple[int, int, str] | None:
+        """The text to replace and its replacement, or None if the value has no place."""
+        new = self._token_for(repair)
+        if span := self._span(repair.path):
             return *span, new
-        parent, dot, key = repair.column.rpartition(".")
-        end = self._ends[parent + dot]
-        return end, end, f",{json.dumps(key, ensure_ascii=False)}:{new}"
+        key, end = self._place_to_add(repair.path)
+        return (end, end, f",{json.dumps(key, ensure_ascii=False)}:{new}") if end else None
 
-    def _token_for(self, repair: Repair, column: Column) -> str:
-        if repair.swap_with:
-            return self.token(repair.swap_with) or "null"
-        old = self.token(repair.column) or ""
+    def _place_to_add(self, path: FieldPath) -> tuple[Step, int | None]:
+        """The key of an absent field, and the end of the last member of its object, if there is one."""
+        if not path.steps:
+            parent, dot, name = path.field.rpartition(".")
+            return name, self._ends.get(parent + dot)
+        key = path.steps[-1]
+        span = self._span(FieldPath(path.field, path.steps[:-1]))
+        if not span or self.text[span[0]] != "{" or isinstance(key, int):
+            return key, None
+        return key, max((end for _, end in self._children(span).values()), default=None)
+
+    def _token_for(self, repair: Repair) -> str:
+        if repair.source:
+            return self.token(repair.source) or "null"
+        old = self.token(repair.path) or ""
         value = repair.value
         if isinstance(value, JsonText):
             return value
-        if isinstance(value, float):
-            if column.quoted or (old.startswith('"') and _NUMBER.match(old[1:-1])):
-                return f'"{repair.text}"'
-            return str(int(value)) if column.decimals == 0 else repr(value)
+        if type(value) in (int, float):
+            quoted = repair.quoted or (old.startswith('"') and _NUMBER.match(old[1:-1]))
+            return f'"{repair.text}"' if quoted else repr(value)
         if isinstance(value, str) and _NUMBER.match(old) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", value, re.ASCII):
             return value  # a code that this producer writes as a number
         return json.dumps(value, ensure_ascii=False)

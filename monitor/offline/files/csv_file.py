@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from operator import add
 from pathlib import Path
@@ -13,9 +14,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from dqwatch.models.data.cells import NUMBER_PATTERN
-from dqwatch.models.data.repairs import Repair, withdraw
+from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, Batch, UnreadableReason
+from dqwatch.monitor.formats.embedded import edited_string
+from dqwatch.monitor.formats.values import repaired_values
 from dqwatch.monitor.offline.files import csv_dialect
 from dqwatch.monitor.offline.files.base import (
     CHUNK_BYTES,
@@ -138,10 +141,11 @@ class CsvFile(DataFile):
             part: _Part = chunk.original
             written = {}
             for position, own in repairs.items():
-                written[position] = withdraw(own, [repair for repair in own if not self._can_write(repair)])
-                if written[position]:
+                row = part.rows[position]
+                cells, written[position] = repaired_values(own, partial(self._make, row))
+                if cells:
                     begin, end = part.spans[position]
-                    text = self._repaired("".join(part.lines[begin:end]), part.rows[position], written[position])
+                    text = self._repaired("".join(part.lines[begin:end]), row, cells)
                     part.lines[begin:end] = [text] + [""] * (end - begin - 1)
             file.write("".join(part.lines))
             return written
@@ -149,12 +153,21 @@ class CsvFile(DataFile):
         with open_text(path, "w", compressed, self.options.encoding) as file:
             yield write
 
-    def _can_write(self, repair: Repair) -> bool:
+    def _make(self, row: list[str], cells: dict[str, str | int], repair: Repair) -> None:
+        """Gives a cell its new text, or the place of the cell that it is to take over as that is written."""
+        name = repair.path.field
         text = repair.text or ""
         encoding = self.options.encoding
-        return repair.column in self._places and codecs.decode(text.encode(encoding, "ignore"), encoding) == text
+        if name not in self._places or codecs.decode(text.encode(encoding, "ignore"), encoding) != text:
+            raise ValueError("the file cannot hold it")
+        if repair.path.steps:
+            cells[name] = edited_string(str(cells.get(name, row[self._places[name]])), repair.path.steps, repair)
+        elif repair.source and not repair.source.steps and repair.source.field in self._places:
+            cells[name] = self._places[repair.source.field]
+        else:
+            cells[name] = text.replace(".", self._decimal or ".") if isinstance(repair.value, float) else text
 
-    def _repaired(self, text: str, row: list[str], repairs: list[Repair]) -> str:
+    def _repaired(self, text: str, row: list[str], cells: Mapping[str, str | int]) -> str:
         """The other cells keep their quotes, and the row its line ending."""
         written = []
         padding = []
@@ -166,14 +179,12 @@ class CsvFile(DataFile):
             written.append(text[at : at + length])
             at += length + 1
         new = list(written)
-        for repair in repairs:
-            place = self._places[repair.column]
-            if repair.swap_with:
-                new[place] = written[self._places[repair.swap_with]]
+        for name, new_cell in cells.items():
+            place = self._places[name]
+            if isinstance(new_cell, int):
+                new[place] = written[new_cell]
                 continue
-            cell = repair.text or ""
-            if isinstance(repair.value, float):
-                cell = cell.replace(".", self._decimal or ".")
+            cell = new_cell
             quoted = (cell and written[place].startswith('"')) or any(c in cell for c in '"\r\n' + self._separator)
             new[place] = '"' + cell.replace('"', '""') + '"' if quoted else cell
         return self._separator.join(map(add, padding, new)) + text[at - 1 :]

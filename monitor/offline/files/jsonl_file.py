@@ -77,7 +77,7 @@ class JsonLinesFile(DataFile):
             for position, own in repairs.items():
                 at = record_lines[places[position]]
                 record = reader.open(lines[at], chunk.batch, position)
-                lines[at], written[position] = record.repaired(own, self.by_name)
+                lines[at], written[position] = record.repaired(own)
             file.writelines(lines)
             return written
 

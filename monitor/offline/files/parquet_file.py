@@ -37,19 +37,19 @@ class ParquetFile(DataFile):
 
     def chunks(self) -> Iterator[Chunk]:
         """Each table has all the file's columns, also those that the model does not know."""
-        names = flattened(self._file.schema_arrow.empty_table()).column_names
+        names = flattened(self._file.schema_arrow.empty_table(), self.by_name).column_names
         self.check_names(names)
         with self._naming_damage():
             for records in self._file.iter_batches(_CHUNK_CELLS // max(len(names), _LEAST_WIDTH), use_threads=False):
                 table = pa.table(records)
-                yield Chunk(Batch(flattened(table)), table)
+                yield Chunk(Batch(flattened(table, self.by_name)), table)
 
     @contextmanager
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
         """Keeps the schema, and withdraws a repair that its column's type cannot hold. `compressed` is ignored."""
 
         def write(chunk: Chunk, repairs: Mapping[int, list[Repair]]) -> dict[int, list[Repair]]:
-            edits, written = edits_of(chunk.original, chunk.batch, repairs)
+            edits, written = edits_of(chunk.original, repairs)
             writer.write_table(edited(chunk.original, edits))
             return written
 
