@@ -1,0 +1,1 @@
+"""Numbers with a currency, a unit or local marks."""

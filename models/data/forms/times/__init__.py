@@ -1,0 +1,1 @@
+"""Durations, times of day and local dates."""
