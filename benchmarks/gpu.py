@@ -8,7 +8,6 @@ import torch
 from benchmarks.bench import Figure
 from benchmarks.records import deliveries
 from dqwatch.models import store, training
-from dqwatch.models.profiling.roles import profile_columns
 
 
 def gpu(bench):
@@ -17,7 +16,7 @@ def gpu(bench):
         return
     print(torch.cuda.get_device_name())
     clean, began = deliveries(20_000, seed=0), time.monotonic()
-    model = training.train(clean, profile_columns(clean, {}), device=torch.device("cuda"))
+    model = training.train(training.draft(clean), device=torch.device("cuda"))
     yield Figure("train, 20,000 rows: seconds", time.monotonic() - began)
     store.save(model, bench.folder / "gpu.dqw")
 

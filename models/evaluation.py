@@ -1,7 +1,8 @@
 """Plant errors of each kind in clean records, and count what a model catches and restores."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from dqwatch.models.data.cells import as_texts
 from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.model import TrainedModel
+from dqwatch.models.records.part import Part
+from dqwatch.models.structure.record_types import UNKNOWN_TYPE
 
 KNOWN_KINDS = tuple(cause.name for cause in KNOWN_CAUSES)
 OTHER_KINDS = tuple(cause.name for cause in CAUSES if cause not in KNOWN_CAUSES)
@@ -80,43 +83,62 @@ def misrepairs(trials: Sequence[Trial]) -> list[str]:
 
 
 def evaluate(model: TrainedModel, table: pa.Table, per_trial: int, rng: np.random.Generator) -> Iterator[Trial]:
-    """A trial for each cause in each column. `table` holds clean records that the model was not trained on."""
-    arrays = model.framer.arrays(table)
-    frame = model.framer.frame(arrays)
-    for at, column in enumerate(model.columns):
+    """A trial for each cause in each column of each part. `table` holds clean records that training did not see.
+
+    A type gets its share of the errors, and an item is judged as if it were the only one of its record.
+    """
+    records = model.shredded(table)
+    for part in (part for part in model.parts if part.record_type != UNKNOWN_TYPE and part.columns):
+        rows = records.rows(part.level, part.record_type)
+        if len(rows):
+            arrays = records.arrays(part.level, rows, part.names, part.aggregates)
+            yield from _trials(part, arrays, math.ceil(per_trial * len(rows) / len(records.levels[part.level])), rng)
+
+
+def merged(trials: Iterable[Trial]) -> list[Trial]:
+    """One trial for each column and kind in which anything was planted, over all the types that have the column."""
+    counts: dict[tuple[str, str], np.ndarray] = {}
+    for column, kind, *own in map(astuple, trials):
+        counts[column, kind] = counts.get((column, kind), 0) + np.array(own)
+    return [Trial(*place, *own.tolist()) for place, own in counts.items() if own[0]]
+
+
+def _trials(part: Part, arrays: list[pa.Array], per_trial: int, rng: np.random.Generator) -> Iterator[Trial]:
+    frame = part.framer.frame(arrays)
+    for at, column in enumerate(part.columns):
         usable = np.flatnonzero((frame.states[at] == CellState.OK) | (frame.states[at] == CellState.NEW))
-        if column.role is Role.IGNORE or not len(usable):
+        if column.role is Role.IGNORE or column.borrowed or not len(usable):
             continue
         rows = rng.permutation(usable)[:per_trial]
-        clean = {name: as_texts(array.take(rows)).to_pylist() for name, array in zip(model.names, arrays)}
+        clean = {name: as_texts(array.take(rows)).to_pylist() for name, array in zip(part.names, arrays)}
         others = as_texts(arrays[at].take(rng.choice(usable, len(rows)))).to_pylist()
         deviation = frame.values[at, usable].std()
         cells = [
             CleanCell(column, text, value, deviation, another, rng)
             for text, value, another in zip(clean[column.name], frame.values[at, rows].tolist(), others)
         ]
-        records = CleanRecords(model.columns, clean, column, cells, rng)
-        truth = _meanings(model, clean)
+        records = CleanRecords([one for one in part.columns if not one.borrowed], clean, column, cells, rng)
+        truth = _meanings(part, clean)
         for cause in CAUSES:
             if column.role in cause.roles and (dirty := cause.spoil(records)):
-                yield _trial(model, clean, truth, dirty, at, cause.name)
+                yield _trial(part, clean, truth, dirty, at, cause.name)
 
 
-def _trial(model: TrainedModel, clean: Texts, truth: np.ndarray, dirty: Texts, at: int, kind: str) -> Trial:
-    name = model.names[at]
+def _trial(part: Part, clean: Texts, truth: np.ndarray, dirty: Texts, at: int, kind: str) -> Trial:
+    name = part.names[at]
     planted = np.array(clean[name], object) != np.array(dirty[name], object)
-    planted &= (truth[at] != _meanings(model, dirty)[at]) | (model.columns[at].shape is not None)
+    planted &= (truth[at] != _meanings(part, dirty)[at]) | (part.columns[at].shape is not None)
     caught = np.zeros(len(planted), bool)
     outcomes = []
     for mode in (RepairMode.SAFE, RepairMode.LIKELY):
         repaired = {column: list(texts) for column, texts in dirty.items()}
         changed = np.zeros(truth.shape, bool)
-        for finding in model.check(_as_table(dirty), RepairPolicy(mode)).reported():
+        for finding in part.check(_as_table(dirty), RepairPolicy(mode)).reported():
             caught[finding.row] |= finding.column == name
             if finding.applied:
-                changed[model.names.index(finding.column), finding.row] = True
+                changed[part.names.index(finding.column), finding.row] = True
                 repaired[finding.column][finding.row] = finding.suggested
-        right = _meanings(model, repaired) == truth
+        right = _meanings(part, repaired) == truth
         outcomes += [changed[at] & right[at], (changed & ~right).any(0)]
     return Trial(name, kind, *(int(np.count_nonzero(planted & mask)) for mask in (planted, caught, *outcomes)))
 
@@ -125,7 +147,7 @@ def _as_table(texts: Texts) -> pa.Table:
     return pa.table({name: pa.array(cells, pa.string()) for name, cells in texts.items()})
 
 
-def _meanings(model: TrainedModel, texts: Texts) -> np.ndarray:
+def _meanings(part: Part, texts: Texts) -> np.ndarray:
     """[column, row]: equal where two cells mean the same."""
-    frame = model.framer.frame(model.framer.arrays(_as_table(texts)))
+    frame = part.framer.frame(part.framer.arrays(_as_table(texts)))
     return np.nan_to_num(frame.values) + 1j * frame.states

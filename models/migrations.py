@@ -1,4 +1,4 @@
-"""Bring the settings in an older model file up to the present format, one format at a time."""
+"""Bring the description in an older model file up to the present format."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -43,14 +43,16 @@ _CONSTANTS_OF_FORMAT_2: dict[str, Settings] = {
 }
 
 
-def migrate(encoded: msgspec.Raw, columns: Sequence[Column], written_as: int) -> msgspec.Raw:
-    """A method's settings as the present format has them, from those in a file of format `written_as`."""
-    settings = msgspec.json.decode(encoded, type=Settings)
+def migrate(encoded: msgspec.Raw, written_as: int) -> bytes:
+    """A model's description as the present format has it, from that in a file of format `written_as`."""
+    description = msgspec.json.decode(encoded, type=Settings)
+    settings = description.pop("settings")
     if written_as < 2 and settings["method"] == "default":
-        settings["witnesses"] = _witnesses_of_format_1(settings, columns)
-    if written_as < 3:
-        settings |= _CONSTANTS_OF_FORMAT_2[settings["method"]]
-    return msgspec.Raw(msgspec.json.encode(settings))
+        settings["witnesses"] = _witnesses_of_format_1(settings, msgspec.convert(description["columns"], list[Column]))
+    # Up to format 2, a model was one flat table.
+    columns = [{"name": column["name"]} for column in description["columns"]]
+    description["parts"] = [{"columns": columns, "settings": settings | _CONSTANTS_OF_FORMAT_2[settings["method"]]}]
+    return msgspec.json.encode(description)
 
 
 def _witnesses_of_format_1(settings: Settings, columns: Sequence[Column]) -> list[Witness]:

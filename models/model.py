@@ -1,21 +1,31 @@
 """A trained model: records in, findings out."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import torch
 
-from dqwatch.models.data.columns import CellState, Column
+from dqwatch.models.data.columns import Column
 from dqwatch.models.data.findings import Assessment
-from dqwatch.models.data.frame import Framer
 from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairPolicy
-from dqwatch.models.methods.base import Method
+from dqwatch.models.history.faults import History
 from dqwatch.models.methods.description import describe_unkept_values
-from dqwatch.models.profiling.histograms import Histogram, bucket_frame
-from dqwatch.models.recipe import Recipe
+from dqwatch.models.profiling.histograms import UNCOUNTED, Histogram, buckets_of
+from dqwatch.models.recipe import MethodName, Recipe
+from dqwatch.models.records.checking import Cells, Checker
+from dqwatch.models.records.description import describe_history, describe_parts
+from dqwatch.models.records.drift_cells import counted
+from dqwatch.models.records.part import Part
+from dqwatch.models.records.rows import ShreddedRecords
+from dqwatch.models.structure.layout import Layout
+from dqwatch.models.structure.record_types import UNKNOWN_TYPE, RecordTypes
+
+# Of the containers in a block of records. Set by hand: their items take about twenty times as much once they are open.
+_CONTAINER_BYTES_AT_ONCE = 8 * 2**20
 
 
 class UsualRatio(msgspec.Struct, frozen=True):
@@ -33,71 +43,121 @@ class Provenance(msgspec.Struct, frozen=True):
     duplicates: int
     held_out: int
     recipe: Recipe
+    history: History = History()
 
 
 @dataclass(kw_only=True)
 class CheckResult(Assessment):
-    """The assessment of a table, with what the drift test needs to know of its cells."""
+    """The assessment of a table, with what the tests for incidents need to know of it. Everything is by row."""
 
     buckets: np.ndarray  # [column, row]: where each cell lies in its column's histogram
+    new_types: list[int] = field(default_factory=list)  # records of a type that training did not see, and not judged
+    new_fields: dict[str, list[int]] = field(default_factory=dict)  # inside containers
+    too_long: list[int] = field(default_factory=list)  # records with too many items to be judged
 
 
 @dataclass
 class TrainedModel:
-    """All that a model file holds: the columns, a calibrated method, and what is usual for the stream."""
+    """All that a model file holds: how the records are built, a calibrated part for each table, and what is usual."""
 
-    framer: Framer
-    method: Method
+    columns: list[Column]
+    layout: Layout
+    types: RecordTypes | None
+    parts: list[Part]  # a parent before its items; flat records of one kind have just one
     usual: UsualRatio
-    histograms: list[Histogram]
+    histograms: list[Histogram]  # one for each column
     provenance: Provenance
     id: str = ""  # the start of its file's checksum
-
-    @property
-    def columns(self) -> Sequence[Column]:
-        """The columns that it judges, as training profiled them."""
-        return self.framer.columns
 
     @cached_property
     def names(self) -> list[str]:
         """The columns' names, in their order."""
         return [column.name for column in self.columns]
 
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        """The columns, in their order."""
+        return dict(zip(self.names, self.columns))
+
+    @property
+    def device(self) -> torch.device:
+        """Where its networks run."""
+        return max((part.method.device for part in self.parts), key=lambda device: device.type != "cpu")
+
+    def edges(self) -> list[tuple[str, str]]:
+        """The pairs of columns that the feature graph of any part links."""
+        return [*dict.fromkeys(edge for part in self.parts for edge in part.method.edges())]
+
     def describe(self, whole: bool = False) -> list[str]:
         """What it has learned, in lines for a person: the `whole` of it, or what fits a screen."""
-        held_out = self.provenance.held_out
         duplicates = self.provenance.duplicates
-        graph = self.provenance.recipe.graph
+        recipe = self.provenance.recipe
         copies = f"Left out {duplicates:,} rows that repeat earlier ones, as copies would make the threshold too tight."
+        calibrated = f"Calibrated to flag at most {100 * recipe.false_flag_rate:g}% of clean rows."
         return [
+            *describe_history(self.provenance.history, whole),
             *([copies] if duplicates else []),
             *describe_unkept_values(self.columns, whole),
-            *([f"Feature graph: {len(graph.edges)} edges from {graph.source}."] if graph else []),
-            *self.method.describe(whole),
-            f"On {held_out:,} held-out rows, the usual error ratio is {self.usual.ratio:.2%}.",
+            *([f"Feature graph: {len(recipe.graph.edges)} edges from {recipe.graph.source}."] if recipe.graph else []),
+            *describe_parts(self.parts, self.types, whole),
+            *([calibrated] if recipe.method is MethodName.DEFAULT else []),
+            f"On {self.provenance.held_out:,} held-out rows, the usual error ratio is {self.usual.ratio:.2%}.",
+            *(f"Warning: {warning}" for warning in self.provenance.history.warnings),
         ]
 
+    def shredded(self, table: pa.Table, withheld: Mapping[str, np.ndarray] | None = None) -> ShreddedRecords:
+        """The table's records, taken apart into the rows of its parts."""
+        return ShreddedRecords(table, self.layout, self.types, self.by_name, withheld)
+
     def check(
-        self, table: pa.Table, repair: RepairPolicy = SAFE_REPAIRS, hidden: Mapping[str, np.ndarray] | None = None
+        self,
+        table: pa.Table,
+        repair: RepairPolicy = SAFE_REPAIRS,
+        hidden: Mapping[str, np.ndarray] | None = None,
+        trained_on: bool = False,
     ) -> CheckResult:
         """Find the wrong cells of a table, and the repairs that the policy allows. It changes nothing itself.
 
-        A column that the table lacks is null. `hidden` has masks, by column, of cells whose value is not known.
+        The table has a column for each field, with a container as one cell, and a column that it lacks is null.
+        `hidden` has masks, by column, of cells whose value is not known. With `trained_on`, the records are training's.
         """
-        result = CheckResult(buckets=np.empty((len(self.columns), table.num_rows), np.uint8))
-        policy = repair.for_columns(self.columns)
-        for start in range(0, table.num_rows, self.method.rows_at_once):
-            arrays = self.framer.arrays(table.slice(start, self.method.rows_at_once))
-            frame = self.framer.frame(arrays)
-            block = slice(start, start + len(frame))
-            for name, mask in (hidden or {}).items():
-                cells = self.names.index(name), mask[block]
-                frame.values[cells] = np.nan
-                frame.states[cells] = CellState.MASKED
-            result.buckets[:, block] = bucket_frame(self.histograms, frame)
-            assessment = self.method.assess(arrays, frame, policy)
-            for at, row in np.argwhere(frame.states == CellState.MASKED).tolist():
-                assessment.discard(row, self.names[at])
-            result.findings |= {start + row: own for row, own in assessment.findings.items()}
-            result.repairs |= {start + row: own for row, own in assessment.repairs.items()}
+        repair.require_columns(self.names)
+        result = CheckResult(buckets=np.full((len(self.columns), table.num_rows), UNCOUNTED, np.uint8))
+        for start, block in self._blocks(table):
+            masks = {name: mask[start : start + block.num_rows] for name, mask in (hidden or {}).items()}
+            records = self.shredded(block, masks)
+            checker = Checker(records, repair, masks, 1 / (self.provenance.held_out + 1), trained_on)
+            checked = checker.check(self.parts, self.types)
+            for cells in checked.cells:
+                self._bucket(cells, result.buckets[:, start : start + block.num_rows])
+            result.findings |= {start + row: own for row, own in checked.findings.items()}
+            result.repairs |= {start + row: own for row, own in checked.repairs.items()}
+            result.new_types += [start + row for row in checked.new_types]
+            result.too_long += (start + np.flatnonzero(records.shreds.too_long)).tolist()
+            for name, rows in records.shreds.new_fields.items():
+                result.new_fields.setdefault(name, []).extend(start + row for row in rows)
         return result
+
+    def _blocks(self, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+        rows = min(part.method.rows_at_once for part in self.parts)
+        containers = [nest.name for nest in self.layout.nests if nest.name in table.schema.names]
+        if size := containers and table.select(containers).nbytes:
+            rows = min(rows, max(table.num_rows * _CONTAINER_BYTES_AT_ONCE // size, 1))
+        return ((start, table.slice(start, rows)) for start in range(0, table.num_rows, rows))
+
+    @cached_property
+    def _counted(self) -> dict[int, list[tuple[int, int]]]:
+        """By the identity of each part, the places there and in the model of the columns that have a histogram."""
+        places = {name: at for at, name in enumerate(self.names)}
+        return {
+            id(part): [(at, places[part.names[at]]) for at in counted(part.columns, self.by_name)]
+            for part in self.parts
+            if part.record_type != UNKNOWN_TYPE
+        }
+
+    def _bucket(self, cells: Cells, buckets: np.ndarray) -> None:
+        rows = slice(None) if len(cells.records) == buckets.shape[1] else cells.records
+        for at, place in self._counted[id(cells.part)]:
+            buckets[place, rows] = buckets_of(
+                self.histograms[place].edges, cells.frame.values[at], cells.frame.states[at]
+            )

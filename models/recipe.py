@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import msgspec
 
+NO_TYPES = "none"
+
 
 class MethodName(StrEnum):
     """The values of `--method`: the hybrid of both papers' networks, or either as it was published."""
@@ -42,6 +44,10 @@ class Recipe(msgspec.Struct, frozen=True):
     batch_factor: float = 1.2
     # Published CDC
     confidence: float = 0.99
+    # Fields that the user has named
+    type_field: str | None = None  # None leaves it to training to find one; `NO_TYPES` says that there is none
+    key_field: str | None = None
+    time_field: str | None = None
 
     @property
     def strictest_rate(self) -> float:

@@ -1,97 +1,128 @@
-"""From a table of clean records to a calibrated model."""
+"""From a table of records to a calibrated model."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import torch
 
 from dqwatch.models import store
 from dqwatch.models.constants import DQUAG_FLAGGED_SHARE
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Role
 from dqwatch.models.data.frame import Framer
-from dqwatch.models.data.repairs import RepairMode
-from dqwatch.models.errors import InputError
-from dqwatch.models.features.nodes import choose_nodes
+from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.fit import splitting
-from dqwatch.models.methods.base import Method, TrainingSet
-from dqwatch.models.methods.hybrid_training import learn_hybrid
-from dqwatch.models.methods.published.cdc import PublishedCDC
-from dqwatch.models.methods.published.dquag import PublishedDQuaG
+from dqwatch.models.history.coverage import coverage_warnings
+from dqwatch.models.history.faults import History, HistoryFault, Timeline
+from dqwatch.models.learning.cleaning import dirty_parts, without_outages, without_strays
+from dqwatch.models.learning.fitting import between, fit_part, has_networks, split_records
+from dqwatch.models.learning.plan import Plan, Wishes, draft_plan
 from dqwatch.models.model import Provenance, TrainedModel, UsualRatio
-from dqwatch.models.profiling.histograms import learn_histograms
 from dqwatch.models.recipe import MethodName, Recipe
+from dqwatch.models.records.drift_cells import learn_histograms
+from dqwatch.models.structure.record_types import UNKNOWN_TYPE
 
 _CPU = torch.device("cpu")
 _DEFAULTS = Recipe()
 # These are set by hand.
-_SAMPLE_ROWS = 40_000  # on which training tries its own repairs; more would take longer than they teach
 _STEADIEST = 400.0  # no stream is trusted to be steadier than this concentration
 _MOST_CORRELATION = 0.5  # between the flags of one stretch's rows, so that a bad stretch cannot blunt all alerts
-_LEARNERS: dict[MethodName, Callable[[TrainingSet, Recipe], Method]] = {
-    MethodName.DEFAULT: learn_hybrid,
-    MethodName.DQUAG: PublishedDQuaG.learn,
-    MethodName.CDC: PublishedCDC.learn,
-}
+_SCOUTING_SHARE = 0.3  # of the progress, where stray errors are looked for first
+_IN_STREAM_ORDER = 0.8  # the correlation with the rows' order from which a time column can stand for the stream's clock
+
+
+@dataclass
+class Draft:
+    """The records as training will take them, with their outages left out. Its plan has the columns' roles."""
+
+    plan: Plan
+    history: History
+    rows: int  # that it was given
+
+
+def draft(
+    table: pa.Table,
+    recipe: Recipe = _DEFAULTS,
+    wishes: Wishes | None = None,
+    timeline: Timeline | None = None,
+    snapshot_share: float = 0.0,
+) -> Draft:
+    """All of training that needs no network. Raises `InputError` if the table has too little to learn from.
+
+    `table` holds mostly clean records in the order they came. `snapshot_share` of them are from a database's snapshot.
+    """
+    splitting.require_rows(table.num_rows, recipe)
+    plan = draft_plan(table, timeline or Timeline(np.arange(table.num_rows)), wishes or Wishes({}), recipe)
+    plan.timeline = _with_event_times(plan)
+    warnings = [*coverage_warnings(plan.timeline, snapshot_share)]
+    outages: list[HistoryFault] = []
+    if recipe.method is MethodName.DEFAULT and not plan.wishes.keep_outages:
+        plan, outages, kept = without_outages(plan)
+        warnings += [
+            f"{fault}. This may be a true change, so it is learned as right; if not, train on other records."
+            for fault in kept
+        ]
+    return Draft(plan, History(tuple(outages), (), tuple(warnings)), table.num_rows)
+
+
+def _with_event_times(plan: Plan) -> Timeline:
+    """From the time field, or else the messages' own, or else a column that moves on with the rows."""
+    named = plan.recipe.time_field
+    if not named and plan.timeline.times is not None:
+        return plan.timeline
+    for column in plan.columns:
+        if column.role is Role.TIME and not column.inner and named in (None, column.name):
+            framer = Framer([column])
+            (times,) = framer.frame(framer.arrays(plan.table)).values
+            times[~((times >= column.low) & (times <= column.high))] = np.nan
+            known = times[np.isfinite(times)]
+            ranks = np.argsort(np.argsort(known))
+            if named or (
+                len(known) > len(times) / 2 and np.corrcoef(ranks, np.arange(len(known)))[0, 1] > _IN_STREAM_ORDER
+            ):
+                return Timeline(plan.timeline.rows, times)
+    return plan.timeline
 
 
 def train(
-    table: pa.Table,
-    columns: Sequence[Column],
-    recipe: Recipe = _DEFAULTS,
-    device: torch.device = _CPU,
-    progress: Callable[[float], None] = lambda done: None,
+    draft: Draft, device: torch.device = _CPU, progress: Callable[[float], None] = lambda done: None
 ) -> TrainedModel:
-    """Learn and calibrate a model. Raises `InputError` if the table has too little to learn from.
-
-    `table` holds clean records in the order they came, and `columns` is its profile. `progress` is told the share
-    of the work that is done.
-    """
-    splitting.require_rows(table.num_rows, recipe)
-    framer = Framer(columns)
-    everything = framer.frame(framer.arrays(table), trained_on=True)
-    nodes = choose_nodes(columns, everything)
-    if not any(columns[node.column].role in (Role.NUMBER, Role.CATEGORY) for node in nodes):
-        raise InputError("no column holds numbers or categories to learn from; name one with --role COLUMN=ROLE")
-    measured = [at for at, column in enumerate(columns) if column.role in (Role.NUMBER, Role.CATEGORY, Role.TIME)]
-    distinct = splitting.distinct_rows(everything, measured)
-    splitting.require_rows(len(distinct), recipe, "distinct rows")
-    stretches = splitting.held_out_stretches(len(distinct), recipe.strictest_rate)
-    held_out = distinct[np.concatenate(stretches)]
-    known = everything.take(distinct)
-    fit = everything.take(np.setdiff1d(distinct, held_out))
-    rng = np.random.default_rng(recipe.seed)
-    sample = table.take(distinct[:: math.ceil(len(distinct) / _SAMPLE_ROWS)])
-    training_set = TrainingSet(
-        framer, nodes, known, fit, everything.take(held_out), table.take(held_out), sample, rng, device, progress
+    """Learn and calibrate a model. `progress` is told the share of the work that is done."""
+    plan = draft.plan
+    recipe = plan.recipe
+    history = draft.history
+    dirty = dirty_parts(plan) if recipe.method is MethodName.DEFAULT else []
+    done = _SCOUTING_SHARE if dirty else 0.0
+    if dirty:
+        plan, strays = without_strays(plan, dirty, device, partial(between, progress, 0, done))
+        history = msgspec.structs.replace(history, strays=tuple(strays))
+    split = split_records(plan)
+    work = np.cumsum([0, *(len(part.records) * has_networks(plan, part) for part in plan.parts)])
+    marks = done + (1 - done) * work / max(work[-1], 1)
+    parts = [
+        fit_part(plan, part, split, device, partial(between, progress, *ends))
+        for part, *ends in zip(plan.parts, marks, marks[1:])
+    ]
+    held_out = split.held_out
+    provenance = Provenance(draft.rows, plan.table.num_rows - len(split.distinct), len(held_out), recipe, history)
+    histograms = learn_histograms(
+        plan.columns,
+        [(part.columns, part.records, part.frame) for part in plan.parts if part.record_type != UNKNOWN_TYPE],
+    )
+    model = TrainedModel(
+        plan.columns, plan.layout, plan.types, parts, UsualRatio(0, _STEADIEST), histograms, provenance
     )
 
-    with _repeatable(recipe.seed):
-        method = _LEARNERS[recipe.method](training_set, recipe)
-        flagged = np.zeros(len(held_out), bool)
-        for start, arrays, frame in training_set.held_out_batches(method.rows_at_once):
-            findings = method.assess(arrays, frame, [RepairMode.NONE] * len(columns)).findings
-            flagged[[start + row for row in findings]] = True
-    ratio, concentration = _usual(np.split(flagged, np.cumsum([*map(len, stretches)])[:-1]))
+    flagged = np.zeros(len(held_out), bool)
+    flagged[[*model.check(plan.table.take(held_out), RepairPolicy(RepairMode.NONE), trained_on=True).findings]] = True
+    ratio, concentration = _usual(np.split(flagged, np.cumsum([*map(len, split.stretches)])[:-1]))
+    # The stream will go on having stray errors, and at their usual rate they are no incident.
+    stray_share = 1 - plan.table.num_rows / draft.plan.table.num_rows
     limit = DQUAG_FLAGGED_SHARE * recipe.batch_factor if recipe.method is MethodName.DQUAG else None
-    provenance = Provenance(table.num_rows, table.num_rows - len(distinct), len(held_out), recipe)
-    usual = UsualRatio(ratio, concentration, limit)
-    return store.identified(TrainedModel(framer, method, usual, learn_histograms(columns, everything), provenance))
-
-
-@contextmanager
-def _repeatable(seed: int) -> Iterator[None]:
-    """One thread a network: tensors this small gain little from more, and the result would depend on the cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    return store.identified(replace(model, usual=UsualRatio(ratio + stray_share * (1 - ratio), concentration, limit)))
 
 
 def _usual(stretches: list[np.ndarray]) -> tuple[float, float]:

@@ -14,13 +14,14 @@ from dqwatch.models import accepting, model, store, training
 from dqwatch.models.data.columns import Role
 from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
+from dqwatch.models.learning.plan import Wishes
 from dqwatch.models.nn.devices import choose_device
 from dqwatch.models.placement import load_model
-from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import MethodName, Recipe
 from dqwatch.monitor.core.verdicts import Status, judge
 from dqwatch.monitor.formats import dataframes, tables
 from dqwatch.monitor.formats.batch import Batch, check_names
+from dqwatch.monitor.formats.paths import Paths
 from dqwatch.monitor.offline.sampling import gather
 from dqwatch.monitor.offline.summary import Summary
 from dqwatch.monitor.settings import LEAST_FALSE_FLAG_RATE, MOST_FALSE_FLAG_RATE, Settings
@@ -37,7 +38,7 @@ class Result(Generic[Table]):
     """What `Model.check` found. Its tables are of the kind that was checked, pandas or Arrow.
 
     Attributes:
-        statuses: "clean", "flagged" or "repaired", for each row. One repaired cell makes a row "repaired".
+        statuses: "clean", "flagged", "repaired" or "unreadable", for each row. One repaired cell makes it "repaired".
         findings: A row for each wrong cell, as from `dqwatch check --findings`. Its `row` is a position, not an index.
         repaired: A copy with the repairs made, and the same index and types. A repair that a column's type cannot
             hold is not made.
@@ -106,24 +107,22 @@ class Model:
         """
         modes = {name: _choice("column_repair", mode, RepairMode) for name, mode in (column_repair or {}).items()}
         policy = RepairPolicy(_choice("repair", repair, RepairMode), modes)
-        table = _arrow(data)
-        flat = tables.flattened(table, self._model.names)
-        columns = {column.name: column for column in self._model.columns}
+        flat = _flat(data, Paths(column.name for column in self._model.columns if not column.inner))
         check_names("the table", flat.column_names, self._model.columns)
         verdicts = judge(self._model, Batch(flat), policy)
-        edits, written = tables.edits_of(table, verdicts.repairs)
+        if isinstance(data, pd.DataFrame):
+            repaired, written = dataframes.edited_dataframe(data, flat, verdicts.repairs)
+        else:
+            edits, written = tables.edits_of(data, verdicts.repairs)
+            repaired = tables.edited(data, edits)
         verdicts = verdicts.with_repairs(written)
         summary = Summary(self._model, Settings.window_size)
         findings = tables.findings_table(summary.add(verdicts), self.id)
         summary.finish()
-        statuses = [Status.CLEAN.value] * table.num_rows
-        for row in verdicts.findings:
+        statuses = [Status.CLEAN.value] * len(data)
+        for row in verdicts.errors():
             statuses[row] = verdicts.status(row).value
-        if isinstance(data, pd.DataFrame):
-            repaired = dataframes.edited_dataframe(data, edits, written, columns)
-            findings = findings.to_pandas()
-        else:
-            repaired = tables.edited(table, edits)
+        findings = findings.to_pandas() if isinstance(data, pd.DataFrame) else findings
         return Result(statuses, findings, repaired, summary.error_ratio, summary.incidents, self.id)
 
 
@@ -135,6 +134,9 @@ def train(
     seed: int = 0,
     method: Literal["default", "dquag", "cdc"] = "default",
     device: Device = "auto",
+    type_field: str | None = None,
+    key: str | None = None,
+    time: str | None = None,
 ) -> Model:
     """Learn a model from records that are mostly clean.
 
@@ -142,12 +144,15 @@ def train(
         data: A pandas DataFrame or an Arrow Table, with its rows in the order they came, so that counters and
             changing values are recognised. Of a large one, evenly spread stretches are used.
         roles: Roles by column, in place of those that training would choose: "number", "category", "time",
-            "counter", "identifier", "text" or "ignore".
+            "counter", "identifier", "text", "ignore", "array", "tuple", "map" or "json".
         false_flag_rate: The largest share of clean records to flag, from 0.00001 to 0.5. A lower one needs more
             rows: 199 for 0.01, and 1,998 for 0.001.
         seed: On the CPU of one machine, the same data and seed give the same model.
         method: "dquag" and "cdc" are the papers' methods as published, for comparison.
         device: Where the networks run. "auto" takes a CUDA device if there is one that works.
+        type_field: The column that says which type a record is, or "none". Without it, training looks for one.
+        key: The column that names a record's entity, such as a device. The model keeps it.
+        time: The column with the event time, by which training reports the faults in its records.
 
     Raises:
         InputError: There are too few rows, or the data or an argument cannot be used.
@@ -155,12 +160,19 @@ def train(
     if not LEAST_FALSE_FLAG_RATE <= false_flag_rate <= MOST_FALSE_FLAG_RATE:
         limits = f"from {LEAST_FALSE_FLAG_RATE:.5f} to {MOST_FALSE_FLAG_RATE}"
         raise InputError(f"false_flag_rate must be {limits}, not {false_flag_rate}")
-    flat = tables.flattened(_arrow(data))
+    flat = _flat(data, None)
     check_names("the table", flat.column_names, None)
-    table = gather([Batch(flat)]).table
-    recipe = Recipe(_choice("method", method, MethodName), false_flag_rate, seed)
-    columns = profile_columns(table, {name: _choice("roles", role, Role) for name, role in (roles or {}).items()})
-    return Model(training.train(table, columns, recipe, choose_device(device)))
+    recipe = Recipe(
+        _choice("method", method, MethodName),
+        false_flag_rate,
+        seed,
+        type_field=type_field,
+        key_field=key,
+        time_field=time,
+    )
+    wishes = Wishes({name: _choice("roles", role, Role) for name, role in (roles or {}).items()})
+    sample = gather([Batch(flat)], type_field=type_field)
+    return Model(training.train(training.draft(sample.table, recipe, wishes, sample.timeline), choose_device(device)))
 
 
 def load(path: str | os.PathLike[str], device: Device = "auto") -> Model:
@@ -182,7 +194,9 @@ def _choice(name: str, given: str, choices: type[_Choice]) -> _Choice:
     return choices(given)
 
 
-def _arrow(data: object) -> pa.Table:
-    if not isinstance(data, pd.DataFrame | pa.Table):
-        raise InputError(f"the data must be a pandas DataFrame or an Arrow Table, not {type(data).__name__}")
-    return dataframes.arrow_table_of(data) if isinstance(data, pd.DataFrame) else data
+def _flat(data: object, known: Paths | None) -> pa.Table:
+    if isinstance(data, pd.DataFrame):
+        return dataframes.arrow_table_of(data, known)
+    if isinstance(data, pa.Table):
+        return tables.flattened(data, known.leaves if known else ())
+    raise InputError(f"the data must be a pandas DataFrame or an Arrow Table, not {type(data).__name__}")

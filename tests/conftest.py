@@ -3,7 +3,6 @@ import torch
 from hypothesis import settings
 
 from dqwatch.models import store, training
-from dqwatch.models.profiling.roles import profile_columns
 from tests.helpers import some_orders, table_of
 from tests.processes import Process
 
@@ -17,7 +16,7 @@ def model_path(tmp_path_factory):
     """A model of the demo's orders."""
     table = table_of(some_orders(5000, seed=0, first=0))
     path = tmp_path_factory.mktemp("model") / "orders.dqw"
-    path.write_bytes(store.serialise(training.train(table, profile_columns(table, {}))))
+    path.write_bytes(store.serialise(training.train(training.draft(table))))
     return path
 
 

@@ -11,7 +11,6 @@ import pytest
 from dqwatch.models import training
 from dqwatch.models.data.findings import report
 from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairMode, RepairPolicy
-from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import Recipe
 from dqwatch.monitor.core.router import Arrivals, Router
 from dqwatch.monitor.core.windows import RecordAddress
@@ -64,7 +63,7 @@ def reported(verdicts, position):
 
 
 def train(table, **recipe):
-    return training.train(table, profile_columns(table, {}), Recipe(**recipe))
+    return training.train(training.draft(table, Recipe(**recipe)))
 
 
 def results_of(model, records, repair=RepairMode.SAFE, **columns):

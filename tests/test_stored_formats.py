@@ -51,7 +51,9 @@ def test_a_model_of_format_2_keeps_its_witnesses_ids_and_restraints():
 
 
 def row_scores(model, method):
-    return method.cascade.row_scores(model.framer.frame(model.framer.arrays(pa.Table.from_pylist(SCORED["records"]))))
+    return method.cascade.row_scores(
+        model.parts[0].framer.frame(model.parts[0].framer.arrays(pa.Table.from_pylist(SCORED["records"])))
+    )
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -59,9 +61,9 @@ def test_a_stored_model_scores_as_it_did_when_it_was_calibrated(name, tmp_path):
     """If this fails, a number that scores depend on has changed: move it into the model file, under a new format."""
     store.save(store.load(STORED / name), tmp_path / "written again")
     for model in map(store.load, (STORED / name, tmp_path / "written again")):
-        if isinstance(model.method, Hybrid):
-            assert row_scores(model, model.method).tolist() == pytest.approx(SCORED["scores"][name], abs=0.002)
-            assert model.method.threshold == SCORED["thresholds"][name]
+        if isinstance(model.parts[0].method, Hybrid):
+            assert row_scores(model, model.parts[0].method).tolist() == pytest.approx(SCORED["scores"][name], abs=0.002)
+            assert model.parts[0].method.threshold == SCORED["thresholds"][name]
         else:
             least = [1.0] * len(SCORED["records"])
             for finding in model.check(pa.Table.from_pylist(SCORED["records"])).reported():
@@ -100,8 +102,10 @@ def replaced(struct, path, value):
 )
 def test_scoring_takes_its_constants_from_the_model(path, value):
     model = store.load(STORED / "format3-default.model")
-    stored = model.method
-    other = Hybrid.restore(model.framer, replaced(stored.settings, path, value), stored.arrays(), stored.device)
+    stored = model.parts[0].method
+    other = Hybrid.restore(
+        model.parts[0].framer, replaced(stored.settings, path, value), stored.arrays(), stored.device
+    )
     assert [*row_scores(model, other), other.threshold] != [*row_scores(model, stored), stored.threshold]
 
 

@@ -7,11 +7,10 @@ from typing import ClassVar
 
 from dqwatch.models.causes.evidence import FlaggedNumbers, Hypotheses, Hypothesis, StrangeText
 from dqwatch.models.causes.planting import CleanCell, CleanRecords, CleanRows, Corruption, Texts
-from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
-from dqwatch.models.data.repairs import Certainty
-from dqwatch.models.detection.suspects import Suspects
+from dqwatch.models.data.repairs import Certainty, shown
+from dqwatch.models.detection.suspects import FlaggedRows, Suspects
 
 LONGEST_QUOTE = 60  # characters of a record's text in an explanation; set by hand
 
@@ -46,13 +45,13 @@ class Subject:
 
     __slots__ = ("at", "column", "diagnosis", "meant", "row", "suggested", "suspects", "words")
 
-    def __init__(self, suspects: Suspects, at: int, row: int, diagnosis: Diagnosis, suggested: str | None) -> None:
+    def __init__(self, suspects: FlaggedRows, at: int, row: int, diagnosis: Diagnosis, suggested: str | None) -> None:
         self.suspects = suspects
         self.at = at
         self.row = row
         self.diagnosis = diagnosis
         self.suggested = suggested
-        self.column = column = suspects.encoder.columns[at]
+        self.column = column = suspects.framer.columns[at]
         plain = suspects.frame.states.item(at, row) == CellState.OK and not column.shape
         text = suspects.text(at, row)
         self.words = f"{column.name} {text if plain else quoted(text)}"  # such as `total 1236`
@@ -63,7 +62,9 @@ class Subject:
         if not (breach := self.suspects.breach(self.at, self.row)):
             return ""
         relation, gives = breach
-        return f": in clean records, {relation}" + ("" if math.isnan(gives) else f", which gives {text_of(gives)}")
+        return f": in clean records, {relation}" + (
+            "" if math.isnan(gives) else f", which gives {shown(self.column, gives)}"
+        )
 
     def in_another_form(self) -> str:
         """The sentence for a right value that is written in the wrong way."""

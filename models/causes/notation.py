@@ -36,7 +36,7 @@ class Notation(CellCause, KnownCause):
 
     def recognise_text(self, cell: StrangeText) -> Diagnoses:
         """Digits that can be read in one way only, with at most a sign before them and a few words behind."""
-        parts = _WITH_UNIT.fullmatch(cell.text.strip()) if cell.column.numeric else None
+        parts = _WITH_UNIT.fullmatch(cell.text.strip()) if cell.column.numeric and not cell.column.form else None
         if not parts or (number := read_digits(parts[2])) is None:
             return {}
         factors = [conversion(unit, cell.column.name) for unit in (parts[1], parts[3]) if unit]

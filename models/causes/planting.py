@@ -10,6 +10,7 @@ import numpy as np
 from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.data.frame import Frame
+from dqwatch.models.data.repairs import value_of
 from dqwatch.models.features.encoding import Encoder
 
 MEASURED_ROLES = (Role.NUMBER, Role.CATEGORY, Role.TIME)
@@ -73,7 +74,11 @@ class CleanCell:
 
     def number(self, value: float) -> str | None:
         """A wrong number, written like the column's own."""
-        return text_of(round(value, self.column.decimals))
+        return (
+            text_of(value_of(self.column, round(value, self.column.decimals), self.text))
+            if self.column.form
+            else text_of(round(value, self.column.decimals))
+        )
 
     def with_one_of(self, pattern: str, change: Callable[[str], str]) -> str:
         """The text with one match of the pattern changed."""

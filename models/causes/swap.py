@@ -132,7 +132,7 @@ class Swap(KnownCause):
     def explain(self, subject: Subject) -> str:
         """It names the other field."""
         assert subject.diagnosis.partner is not None
-        partner = subject.suspects.encoder.columns[subject.diagnosis.partner]
+        partner = subject.suspects.framer.columns[subject.diagnosis.partner]
         return f"{subject.words} seems to have changed places with {partner.name}"
 
 

@@ -3,15 +3,14 @@
 from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.shapes import oddity
-from dqwatch.models.detection.suspects import UNSEEN_STATES, Suspects
+from dqwatch.models.detection.suspects import UNSEEN_STATES, FlaggedRows
 
 _STATE_REASONS = {CellState.NULL: Reason.MISSING, CellState.INVALID: Reason.WRONG_TYPE, CellState.ODD: Reason.ODD_SHAPE}
 
 
-def symptom(suspects: Suspects, at: int, row: int) -> Reason:
+def symptom(suspects: FlaggedRows, at: int, row: int) -> Reason:
     """The plainest thing that is wrong with the cell."""
-    encoder = suspects.encoder
-    column = encoder.columns[at]
+    column = suspects.framer.columns[at]
     state = suspects.frame.states[at, row]
     value = suspects.frame.values[at, row]
     if column.role is Role.CATEGORY and state in UNSEEN_STATES:
@@ -22,16 +21,14 @@ def symptom(suspects: Suspects, at: int, row: int) -> Reason:
         return Reason.OUT_OF_RANGE
     if suspects.breach(at, row):
         return Reason.BROKEN_RELATION
-    if column.role is Role.NUMBER:
-        knots = encoder.codebooks[encoder.node_of[at]].knots
-        if not knots[0] <= value <= knots[-1]:
-            return Reason.OUT_OF_RANGE
+    if column.role is Role.NUMBER and (ends := suspects.training_range(at)) and not ends[0] <= value <= ends[1]:
+        return Reason.OUT_OF_RANGE
     return Reason.UNLIKELY
 
 
-def _of_unseen_category(suspects: Suspects, at: int, row: int) -> Reason:
+def _of_unseen_category(suspects: FlaggedRows, at: int, row: int) -> Reason:
     """Where new values are expected, being new is not what is wrong with one."""
-    column = suspects.encoder.columns[at]
+    column = suspects.framer.columns[at]
     if not column.open:
         return Reason.NEW_VALUE
     if oddity(column, suspects.spelling(at, row)):

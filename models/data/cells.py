@@ -1,6 +1,8 @@
 """Read Arrow cells of any type as text, numbers or times, alike for every source format."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
@@ -31,6 +33,21 @@ _EXACT_SECONDS = LARGEST_EXACT / _TICKS["us"]
 # rightly from 1973 to the year 5138.
 _EPOCH_UNIT_LIMITS = (1e11, 1e14, 1e17)
 _CACHED_NULL_SETS = 4096  # set by hand: more than the columns of a few of the widest models
+_ARROW_TYPES: list[tuple[set[type], pa.DataType]] = [
+    ({int}, pa.int64()),
+    ({int, float}, pa.float64()),
+    ({str}, pa.string()),
+    ({bool}, pa.bool_()),
+    ({datetime}, pa.timestamp("us")),
+]
+
+
+def _as_builtin(value: Any) -> object:
+    """NumPy's arrays and numbers, as pandas holds them inside cells, and text for any other stranger."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+_encode_json = msgspec.json.Encoder(enc_hook=_as_builtin, decimal_format="number").encode
 
 
 def text_of(value: Any) -> str | None:
@@ -45,12 +62,42 @@ def text_of(value: Any) -> str | None:
         return "true" if value else "false"
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, list | dict):
+    if isinstance(value, list | dict | tuple | np.ndarray):
         try:
-            return msgspec.json.encode(value, enc_hook=str).decode()
+            return _encode_json(value).decode()
         except (UnicodeError, RecursionError):
             return "[?]"
     return str(value)
+
+
+def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
+    """Decoded values, whose Python types are `kinds`, as an array: of text, where no one Arrow type holds them all.
+
+    Whichever type the values' neighbours lead to, the model reads each of them the same.
+    """
+    present = kinds - {type(None)}
+    for allowed, arrow_type in _ARROW_TYPES:
+        if present <= allowed:
+            try:
+                return pa.array(values, arrow_type, from_pandas=False)
+            except (pa.ArrowInvalid, OverflowError, UnicodeError):
+                break
+    return pa.array(map(text_of, values), pa.string(), size=len(values))
+
+
+def is_mostly_text(values: Sequence[Any], kinds: set[type]) -> bool:
+    """Whether more of these decoded values are strings than numbers, which is what `TYPED_AS_TEXT` marks."""
+    if str not in kinds or kinds.isdisjoint((int, float)):
+        return str in kinds
+    counts = Counter(map(type, values))
+    return counts[str] > counts[int] + counts[float]
+
+
+def scattered(cells: pa.Array, rows: np.ndarray, size: int) -> pa.Array:
+    """An array of `size` cells that has these at `rows`, and nulls elsewhere."""
+    places = np.full(size, -1)
+    places[rows] = np.arange(len(rows))
+    return cells.take(pa.array(places, mask=places < 0))
 
 
 def means_null(text: str | None) -> bool:
@@ -99,7 +146,20 @@ def as_texts(cells: pa.Array) -> pa.Array:
         return cells.cast(pa.string())
     if pa.types.is_float32(kind) or pa.types.is_decimal(kind):
         cells = cells.cast(pa.string()).cast(pa.float64())
-    return pa.array([*map(text_of, cells.to_pylist())], pa.string())
+    if pa.types.is_nested(kind):
+        cells = cells.cast(_with_singles_as(kind, pa.string())).cast(_with_singles_as(kind, pa.float64()))
+    return pa.array([*map(text_of, cells.to_pylist(maps_as_pydicts="lossy"))], pa.string())
+
+
+def _with_singles_as(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
+    """A nested type with each 32-bit float replaced. By way of text, one gets the value that its digits mean."""
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_with_singles_as(field.type, other)) for field in kind)
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _with_singles_as(kind.item_type, other))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.large_list(_with_singles_as(kind.value_type, other))
+    return other if pa.types.is_float32(kind) else kind
 
 
 def nulls(cells: pa.Array, blanks: tuple[str, ...] = ()) -> np.ndarray:

@@ -1,9 +1,12 @@
 """What a model knows about each column."""
 
 import re
+from collections.abc import Sequence
 from enum import StrEnum
 
 import msgspec
+
+from dqwatch.models.data.forms.catalogue import Form
 
 
 class Role(StrEnum):
@@ -16,6 +19,14 @@ class Role(StrEnum):
     IDENTIFIER = "identifier"
     TEXT = "text"
     IGNORE = "ignore"
+    # Containers, whose values are columns of their own
+    ARRAY = "array"
+    TUPLE = "tuple"  # an array of fixed length, or a point
+    MAP = "map"  # an object whose keys are data
+    JSON = "json"  # an object that comes as text
+
+
+CONTAINER_ROLES = (Role.ARRAY, Role.TUPLE, Role.MAP, Role.JSON)
 
 
 class CellState:
@@ -68,10 +79,12 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     # Numbers, counters and times
     decimals: int = 0
     unrounded: bool = False  # values have all the digits of a float, and `decimals` is only how closely to look
-    # The legal range of a time, in seconds, or of a part of a date; None for other columns.
+    # The legal range of a time in seconds, of a part of a date, of a number that no network judges, or of the size of a
+    # container. None for other columns.
     low: float | None = None
     high: float | None = None
     quoted: bool = False  # the source had types, and held these numbers as text
+    form: Form | None = None  # how its text is written, where that is an amount, a local date or an address
     # Categories, the commonest first
     values: tuple[str, ...] = ()
     counts: tuple[int, ...] = ()  # training rows with each value
@@ -86,6 +99,19 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     one_offs: int = 0  # how many values training held only once; the file keeps none of them
     # Categories, identifiers and text
     shape: Shape | None = None
+    # Its table has it only to judge its own columns by: it is a field of an item's parent, or a sum over items.
+    borrowed: bool = False
+    inner: bool = False  # it lies inside a container, so that no format's reader knows it
+
+    def accepting(self, values: Sequence[str]) -> "Column":
+        """The same column, with these values added to those that it has accepted."""
+        new = dict.fromkeys(value for value in (*self.accepted, *values) if value not in self.values)
+        return msgspec.structs.replace(self, accepted=tuple(new)) if new else self
+
+    @property
+    def is_container(self) -> bool:
+        """Whether it stands for an array, a map or the like, and not for a value."""
+        return self.role in CONTAINER_ROLES
 
     @property
     def step(self) -> float:
@@ -99,8 +125,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def holds_numbers(self) -> bool:
-        """Whether its values are numbers in a record: also true of a category of whole numbers, such as ids."""
-        return self.numeric or self.numbered
+        """Whether its values are numbers in a record: also true of ids, and not of amounts written as text."""
+        return (self.numeric and not self.form) or self.numbered
 
     @property
     def unquoted(self) -> bool:

@@ -26,6 +26,7 @@ class Reason(StrEnum):
     BROKEN_RELATION = "broken_relation"
     OUT_OF_RANGE = "out_of_range"
     UNLIKELY = "unlikely"
+    UNEXPECTED_FIELD = "unexpected_field"
     UNREADABLE = "unreadable"  # the record as a whole
 
 

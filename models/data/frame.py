@@ -1,5 +1,6 @@
 """A batch of records as two matrices, rows innermost: what each cell holds, and how it reads."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,12 @@ import pyarrow.compute as pc
 from dqwatch.models.data import cells
 from dqwatch.models.data.backend import Array
 from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.forms.catalogue import CLOCK, Form
 from dqwatch.models.data.shapes import misshapen
 from dqwatch.models.data.spelling import Speller, template_of
 
 UNSEEN = -1.0  # the code of a category that training did not show
+_MICROSECONDS = 1e6  # in a second
 _LARGEST = 1e60  # set by hand: beyond any real value, and keeps powers and products of cells finite
 _BATCH_ROWS = 8192  # set by hand: spreads the cost of each call, and bounds the memory that encoding takes
 # Two categories hold different things if they share at most this much of their commonest values. Set by hand: more
@@ -49,6 +52,21 @@ class Frame:
         return self.take(np.linspace(0, len(self) - 1, min(rows, len(self))).astype(int))
 
 
+def measure(array: pa.Array, role: Role, form: Form | None) -> np.ndarray:
+    """The cells of a number, counter or time as a frame holds them, with NaN for those that do not read as one."""
+    if form and not cells.is_time(array.type):
+        return form.read(cells.as_texts(array))
+    return cells.as_times(array) if role is Role.TIME else cells.as_numbers(array)
+
+
+def readable(source: pa.Array | pa.ChunkedArray, column: Column | None) -> pa.Array:
+    """A table's cells as one plain array. Durations become clocks, unless the column knows them as numbers."""
+    if pa.types.is_duration(source.type) and (column is None or column.form):
+        seconds = cells.as_numbers(cells.plain(source.cast(pa.duration("us"), safe=False))) / _MICROSECONDS
+        return pa.array([None if math.isnan(one) else CLOCK.write(one) for one in seconds.tolist()], pa.string())
+    return cells.plain(source)
+
+
 class Framer:
     """Turns Arrow tables into frames of one model's columns."""
 
@@ -72,7 +90,7 @@ class Framer:
     def arrays(self, table: pa.Table) -> list[pa.Array]:
         """The table's cells in the model's column order; a column that it lacks is null."""
         names = set(table.column_names)
-        return [cells.plain(table[c.name]) if c.name in names else pa.nulls(table.num_rows) for c in self.columns]
+        return [readable(table[c.name], c) if c.name in names else pa.nulls(table.num_rows) for c in self.columns]
 
     def frame(self, arrays: Sequence[pa.Array], trained_on: bool = False) -> Frame:
         """Read the cells that `arrays` gave, each by its column's role.
@@ -91,8 +109,10 @@ class Framer:
                 self._read_category(at, array, missing, values, states, trained_on)
             elif column.shape:
                 states[misshapen(cells.as_texts(array), column.shape)] = CellState.ODD
+                if column.form:
+                    states[np.isnan(column.form.read(cells.as_texts(array)))] = CellState.INVALID
             else:
-                values[:] = cells.as_times(array) if column.role is Role.TIME else cells.as_numbers(array)
+                values[:] = measure(array, column.role, column.form)
                 states[np.isnan(values)] = CellState.INVALID
             states[missing] = CellState.NULL
             values[missing] = np.nan

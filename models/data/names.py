@@ -8,6 +8,7 @@ from dqwatch.models.data.columns import words_of
 _KEY_WORDS = {"id", "uuid", "guid", "key", "email", "mail", "phone", "ssn", "iban", "token", "ip"}
 _TIME_WORDS = {"ts", "time", "timestamp", "datetime", "date", "at", "epoch", "created", "updated", "modified"}
 _ID_WORDS = {"id", "uid", "pk", "fk", "key", "ref", "sku", "zip", "zipcode", "postcode", "ean", "isbn", "upc"}
+_TYPE_WORDS = {"type", "kind", "event", "activity", "action", "operation", "schema"}
 _NUMBERING_WORDS = {"no", "nr", "num", "number"}
 _ENTITIES = {
     *("account", "client", "customer", "employee", "member", "patient", "seller", "tenant", "user", "vendor"),
@@ -29,6 +30,11 @@ def names_a_key(name: str) -> bool:
 def names_a_time(name: str) -> bool:
     """Whether any of its words is one such as `ts`, `date` or `at`, so that its numbers may be epoch times."""
     return not _TIME_WORDS.isdisjoint(words_of(name))
+
+
+def names_a_type(name: str) -> bool:
+    """Whether it may say what kind of record this is: `type`, `event_name`, `activity`, or `type.id`."""
+    return not _TYPE_WORDS.isdisjoint(words_of(name.replace(".", "_")))
 
 
 def names_an_id(name: str) -> bool:

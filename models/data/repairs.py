@@ -9,6 +9,7 @@ import msgspec
 
 from dqwatch.models.data.cells import LARGEST_EXACT, text_of
 from dqwatch.models.data.columns import Column
+from dqwatch.models.data.forms.catalogue import DurationForm, NumberForm
 from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.errors import InputError
 
@@ -47,11 +48,14 @@ class RepairPolicy(msgspec.Struct, frozen=True):
     default: RepairMode = RepairMode.SAFE
     columns: Mapping[str, RepairMode] = {}
 
-    def for_columns(self, columns: Sequence[Column]) -> list[RepairMode]:
-        """A mode for each of these columns, in order. Raises InputError if the policy names any other column."""
-        if unknown := self.columns.keys() - {column.name for column in columns}:
+    def of(self, column: str) -> RepairMode:
+        """The mode of one column."""
+        return self.columns.get(column, self.default)
+
+    def require_columns(self, names: Sequence[str]) -> None:
+        """Raise InputError if the policy names any column but these."""
+        if self.columns and (unknown := self.columns.keys() - set(names)):
             raise InputError(f"a repair policy is given for {min(unknown)!r}, which is no column of the model")
-        return [self.columns.get(column.name, self.default) for column in columns]
 
 
 SAFE_REPAIRS = RepairPolicy()
@@ -86,10 +90,15 @@ def repair_to(column: Column, value: Value) -> Repair:
     return Repair(column.name, FieldPath(column.name), text_of(value), value, column.quoted)
 
 
-def value_of(column: Column, held: float | None) -> Value:
-    """The value that a frame's number stands for in a number or category column."""
+def value_of(column: Column, held: float | None, like: str | None = None) -> Value:
+    """The value that a frame's number stands for in a number or category column. `like` is the cell's old text.
+
+    It is None for null, and where the column's form cannot hold the number.
+    """
     if held is None or math.isnan(held):
         return None
+    if isinstance(column.form, NumberForm | DurationForm):
+        return column.form.write(float(held), like)
     if column.numeric:
         return int(held) if column.decimals == 0 and held % 1 == 0 and abs(held) < LARGEST_EXACT else float(held)
     text = column.values[int(held)]
@@ -97,3 +106,8 @@ def value_of(column: Column, held: float | None) -> Value:
     if column.numbered and re.fullmatch(r"-?[0-9]{1,15}", text):
         return int(text)
     return text == "true" if column.boolean else text
+
+
+def shown(column: Column, number: float) -> str:
+    """A number for a sentence, as its column writes it where it can."""
+    return text_of(value_of(column, number)) or str(text_of(number))

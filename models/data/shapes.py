@@ -37,6 +37,7 @@ _CLASS_NAMES = {
     CONTROL: "control characters",
 }
 _UNLIMITED = 2**31  # longer than an Arrow string can be
+ANY_SHAPE = Shape(0, _UNLIMITED, _ALL_CLASSES, 0)
 # Set by hand: looser shapes flag fewer right texts, and let more wrong ones pass.
 _STRAY = 0.0005  # training may hold this share of wrong texts without their shapes becoming normal
 _LENGTH_SLACK = 2  # where lengths vary, a text may be this many times shorter or longer than training's
@@ -61,7 +62,7 @@ def learn_shape(texts: pa.Array, free: bool) -> Shape:
     `free` text may hold any printable character and have any length.
     """
     if not len(texts):
-        return Shape(0, _UNLIMITED, _ALL_CLASSES, 0)
+        return ANY_SHAPE
     lengths, classes = _measure(texts)
     shares = {bit: np.mean(classes & bit > 0) for bit in _CLASSES}
     allowed = sum(bit for bit, share in shares.items() if share > _STRAY)

@@ -5,8 +5,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Column
+from dqwatch.models.data.repairs import shown
 from dqwatch.models.detection import conformal
 from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN, Codebook
 from dqwatch.models.features.encoding import Encoder
@@ -22,7 +22,7 @@ Expected = tuple[str | None, float | None]  # in words, and as a share of the co
 
 def interval(column: Column, book: Codebook, low: float, high: float) -> Expected:
     """A number's prediction set, from its two ends."""
-    ends = [text_of(round(end, column.decimals)) for end in (low, high)]
+    ends = [shown(column, round(end, column.decimals)) for end in (low, high)]
     size = (high - low) / max(book.knots[-1] - book.knots[0], column.step)
     return ends[0] if ends[0] == ends[1] else f"{ends[0]} to {ends[1]}", round(min(float(size), 1.0), SIZE_DIGITS)
 
@@ -72,6 +72,8 @@ class PredictionSets:
 def describe_sizes(sizes: Iterable[tuple[str, float]], whole: bool) -> list[str]:
     """Each column's mean set size, in lines for a person."""
     ranked = sorted(sizes, key=lambda item: item[1])
-    shown = ranked if whole or len(ranked) <= 2 * _SHOWN_COLUMNS else ranked[:_SHOWN_COLUMNS] + ranked[-_SHOWN_COLUMNS:]
+    listed = (
+        ranked if whole or len(ranked) <= 2 * _SHOWN_COLUMNS else ranked[:_SHOWN_COLUMNS] + ranked[-_SHOWN_COLUMNS:]
+    )
     heading = "Given the rest of a row, a column is narrowed to this share of its values (less is surer):"
-    return [heading, "  " + ", ".join(f"{name} {size:.0%}" for name, size in shown)] if shown else []
+    return [heading, "  " + ", ".join(f"{name} {size:.0%}" for name, size in listed)] if listed else []

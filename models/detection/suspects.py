@@ -1,6 +1,7 @@
 """The flagged rows of a batch, with all that diagnosis needs to know of them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,28 +12,24 @@ from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.detection.likelihood import Likelihood
 from dqwatch.models.features.encoding import Encoder
-from dqwatch.models.profiling.relations import FunctionalDependency, Product, Sum, statuses
+from dqwatch.models.profiling.relations import FunctionalDependency, Product, Relation, Sum, statuses
 
 UNSEEN_STATES = (CellState.NEW, CellState.NEAR, CellState.ODD)
 
 
 @dataclass
-class Suspects:
-    """The flagged rows of a batch, and all that is known of them."""
+class FlaggedRows:
+    """The flagged rows of a batch, with what it takes to say what is wrong with them."""
 
     framer: Framer
-    encoder: Encoder
+    relations: Sequence[Relation]
     arrays: list[pa.Array]
     origins: np.ndarray  # each row's place in `arrays`
     frame: Frame
-    scores: np.ndarray  # [column, row]
-    flagged: np.ndarray  # [column, row]
     statuses: np.ndarray  # [relation, row]
-    likelihood: Likelihood
-    hopeless: np.ndarray  # [row]: so much is wrong that nothing in it can show what was meant
-    _texts: dict[int, list[str | None]] = field(default_factory=dict)
-    _codes: dict[int, list[str | None]] = field(default_factory=dict)
-    _breaches: dict[int, list[tuple[str, float] | None]] = field(default_factory=dict)
+    _texts: dict[int, list[str | None]] = field(default_factory=dict, kw_only=True)
+    _codes: dict[int, list[str | None]] = field(default_factory=dict, kw_only=True)
+    _breaches: dict[int, list[tuple[str, float] | None]] = field(default_factory=dict, kw_only=True)
 
     def text(self, column: int, row: int) -> str | None:
         """The cell as its record has it, or None for null."""
@@ -42,7 +39,7 @@ class Suspects:
 
     def spelling(self, column: int, row: int) -> str:
         """The cell's text as the model compares it with known values."""
-        if not self.encoder.columns[column].numbered:
+        if not self.framer.columns[column].numbered:
             return self.text(column, row) or ""
         if column not in self._codes:
             self._codes[column] = cells.as_codes(self.arrays[column].take(self.origins)).to_pylist()
@@ -53,8 +50,8 @@ class Suspects:
         if column not in self._breaches:
             self._breaches[column] = [None] * len(self.frame)
             found = self._breaches[column]
-            columns = self.encoder.columns
-            for relation, status in zip(reversed(self.encoder.relations), self.statuses[::-1]):
+            columns = self.framer.columns
+            for relation, status in zip(reversed(self.relations), self.statuses[::-1]):
                 if column in relation.members and len(rows := np.flatnonzero(status < 0)):
                     words = relation.describe([one.name for one in columns])
                     gives = [math.nan] * len(rows)
@@ -64,6 +61,26 @@ class Suspects:
                     for at, value in zip(rows.tolist(), gives):
                         found[at] = words, value
         return self._breaches[column][row]
+
+    def training_range(self, column: int) -> tuple[float, float] | None:
+        """About the least and the greatest value that training had in a number column, if the method keeps them."""
+        return None
+
+
+@dataclass
+class Suspects(FlaggedRows):
+    """Flagged rows, with all that the networks make of them too."""
+
+    encoder: Encoder
+    scores: np.ndarray  # [column, row]
+    flagged: np.ndarray  # [column, row]
+    likelihood: Likelihood
+    hopeless: np.ndarray  # [row]: so much is wrong that nothing in it can show what was meant
+
+    def training_range(self, column: int) -> tuple[float, float]:
+        """The ends of the column's codebook."""
+        knots = self.encoder.codebooks[self.encoder.node_of[column]].knots
+        return knots.item(0), knots.item(-1)
 
     def tried(self, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For changed copies of these rows: whether an exact relation now holds, and whether any newly breaks."""

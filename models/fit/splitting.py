@@ -26,10 +26,19 @@ _MOST_CHANCE_COPIES = 0.001
 _NO_VALUE = -1e300  # times its state, stands for a NaN cell: far beyond the values that a frame holds
 
 
+def _rows_needed(recipe: Recipe) -> int:
+    held_out = conformal.rows_needed(recipe.strictest_rate)
+    return held_out + max(held_out, _LEAST_FIT_ROWS)
+
+
+def has_rows(rows: int, recipe: Recipe) -> bool:
+    """Whether so many rows are enough both to fit and to calibrate on."""
+    return rows >= _rows_needed(recipe)
+
+
 def require_rows(rows: int, recipe: Recipe, kind: str = "rows") -> None:
     """Raise InputError if so many rows are too few both to fit and to calibrate on. The message calls them `kind`."""
-    held_out = conformal.rows_needed(recipe.strictest_rate)
-    if rows >= (needed := held_out + max(held_out, _LEAST_FIT_ROWS)):
+    if rows >= (needed := _rows_needed(recipe)):
         return
     asked = f"a false-flag rate of {recipe.false_flag_rate:g}"
     advice = "raise --false-flag-rate"

@@ -1,8 +1,8 @@
 """What every detection method offers, and what it is given."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import msgspec
 import numpy as np
@@ -12,8 +12,10 @@ import torch
 from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.repairs import RepairMode
+from dqwatch.models.detection.cascade import Scores
 from dqwatch.models.features.nodes import Node
 from dqwatch.models.nn.weights import NamedArrays
+from dqwatch.models.profiling.relations import Relation
 
 GRAPH_ROWS = 5000  # from which a method learns its feature graph; set by hand
 
@@ -32,6 +34,8 @@ class TrainingSet:
     rng: np.random.Generator
     device: torch.device
     progress: Callable[[float], None]
+    threshold_rate: float  # the share of these rows that may be flagged, which may be only a part of the record's
+    effort: float = 1.0  # the share of the usual training steps to take
 
     def held_out_batches(self, rows: int) -> Iterator[tuple[int, list[pa.Array], Frame]]:
         """The held-out rows, so many at a time: each batch's first row, its Arrow arrays and its frame."""
@@ -61,3 +65,15 @@ class Method(Protocol):
 
     def assess(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> Assessment:
         """The findings, and the repairs that the policy allows. Each argument follows the model's columns."""
+
+
+@runtime_checkable
+class ScoringMethod(Method, Protocol):
+    """A method whose scores are log odds, so that those of several rows can be weighed together."""
+
+    @property
+    def relations(self) -> Sequence[Relation]:
+        """The relations that it checks."""
+
+    def scores(self, frame: Frame, trained_on: bool = False) -> Iterator[Scores]:
+        """The scores of the rows that may be wrong, in parts. With `trained_on`, the rows are training's own."""

@@ -22,7 +22,8 @@ _LEFT_OUT_FOR = {
 }
 
 
-def _section(heading: str, lines: Sequence[str], whole: bool) -> list[str]:
+def section(heading: str, lines: Sequence[str], whole: bool) -> list[str]:
+    """A heading with its lines indented below it, or nothing if there are none."""
     shown = lines if whole else lines[:_SHOWN_LINES]
     more = [f"and {len(lines) - len(shown)} more"] if len(lines) > len(shown) else []
     return [heading, *(f"  {line}" for line in (*shown, *more))] if lines else []
@@ -42,13 +43,13 @@ def describe_unkept_values(columns: Sequence[Column], whole: bool) -> list[str]:
             lines.append(f"{column.name}: {listed}, taken for typos among many rare spellings of common values")
         if column.one_offs:
             lines.append(f"{column.name}: {_counted(column.one_offs, 'value')} seen only once, which no model keeps")
-    return _section("Values left out, which will be flagged until `dqwatch accept` names them:", lines, whole)
+    return section("Values left out, which will be flagged until `dqwatch accept` names them:", lines, whole)
 
 
 def describe_left_out(left_out: Sequence[LeftOut], whole: bool) -> list[str]:
     """How many training rows the networks did not learn from, by column and reason."""
     lines = [f"{_counted(one.rows, 'row')} where {one.column} {_LEFT_OUT_FOR[one.reason]}" for one in left_out]
-    return _section("Rows that the networks did not learn from:", lines, whole)
+    return section("Rows that the networks did not learn from:", lines, whole)
 
 
 def describe_relations(
@@ -59,7 +60,7 @@ def describe_relations(
     trusted = {witness.relation for witness in witnesses}
     lines = [relation.describe(names) + " (witness)" * (at in trusted) for at, relation in enumerate(relations)]
     heading = "Relations that hold on nearly all rows" + ("; a witness can prove a repair:" if trusted else ":")
-    return _section(heading, lines, whole) or ["No exact relations between columns."]
+    return section(heading, lines, whole) or ["No exact relations between columns."]
 
 
 def describe_held_back(held_back: Sequence[HeldBackRepair], whole: bool) -> list[str]:
@@ -69,4 +70,4 @@ def describe_held_back(held_back: Sequence[HeldBackRepair], whole: bool) -> list
         + ("takes --repair likely" if one.certainty is Certainty.SAFE else "takes a witness or --repair all")
         for one in held_back
     ]
-    return _section("Repairs that are held back, as they would have changed training rows:", lines, whole)
+    return section("Repairs that are held back, as they would have changed training rows:", lines, whole)

@@ -1,5 +1,6 @@
 """The default method: DQuaG and CDC blended, calibrated on the row, with repairs that undo a cause."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import msgspec
@@ -9,7 +10,7 @@ import torch
 
 from dqwatch.models.causes.base import Diagnoses, Subject
 from dqwatch.models.constants import CascadeConstants, FeatureConstants
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Role
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.paths import FieldPath
@@ -104,8 +105,16 @@ class Hybrid:
             *describe_relations(settings.relations, settings.witnesses, self.framer.columns, whole),
             *describe_held_back(settings.held_back, whole),
             *describe_sizes(self.settings.set_sizes.items(), whole),
-            f"Calibrated to flag at most {100 * self.settings.false_flag_rate:g}% of clean rows.",
         ]
+
+    @property
+    def relations(self) -> Sequence[Relation]:
+        """Those that training found."""
+        return self.settings.relations
+
+    def scores(self, frame: Frame, trained_on: bool = False) -> Iterator[Scores]:
+        """The cascade's."""
+        return self.cascade.scores(frame, trained_on)
 
     def edges(self) -> list[tuple[str, str]]:
         """Each column with its neighbours in DQuaG's graph."""
@@ -136,13 +145,14 @@ class Hybrid:
         unreported = _keep_the_worst(flagged, cell_scores)
         suspects = Suspects(
             self.framer,
-            encoder,
+            encoder.relations,
             arrays,
             origins[rows],
             frame.take(rows),
+            scores.statuses[:, kept],
+            encoder,
             cell_scores,
             flagged,
-            scores.statuses[:, kept],
             Likelihood(encoder, scores.chances, kept),
             hopeless=unreported > 0,
         )
@@ -178,17 +188,18 @@ def _described(
     for (at, row), diagnosis in diagnoses.items():
         column = columns[at]
         p_value = p_values.item(at, row)
+        observed = suspects.text(at, row)
         if (partner := diagnosis.partner) is None:
-            repair = repair_to(column, diagnosis.text or value_of(column, diagnosis.value))
+            repair = repair_to(column, diagnosis.text or value_of(column, diagnosis.value, observed))
         else:
-            repair = _half_of_swap(column, diagnosis.value, columns[partner], suspects.text(partner, row))
+            repair = _half_of_swap(suspects, at, partner, row, diagnosis.value)
             p_value = min(p_value, p_values.item(partner, row))
         finding = Finding(
             column.name,
             repair.path,
             diagnosis.reason,
             explain(Subject(suspects, at, row, diagnosis, repair.text)),
-            suspects.text(at, row),
+            observed,
             repair.text,
             p_value,
             *expected.get((at, row), (None, None)),
@@ -197,9 +208,16 @@ def _described(
     return found
 
 
-def _half_of_swap(column: Column, held: float | None, partner: Column, partners_text: str | None) -> Repair:
-    repair = repair_to(column, partners_text if column.role is Role.TIME else value_of(column, held))
-    return msgspec.structs.replace(repair, text=partners_text, swap_with=FieldPath(partner.name), copies=True)
+def _half_of_swap(suspects: Suspects, at: int, other: int, row: int, held: float | None) -> Repair:
+    """The other cell is moved as it is, unless the two columns are written in different forms."""
+    column = suspects.framer.columns[at]
+    partner = suspects.framer.columns[other]
+    text = suspects.text(other, row)
+    repair = repair_to(column, text if column.role is Role.TIME else value_of(column, held, suspects.text(at, row)))
+    copies = column.form == partner.form
+    return msgspec.structs.replace(
+        repair, text=text if copies else repair.text, swap_with=FieldPath(partner.name), copies=copies
+    )
 
 
 def _keep_the_worst(flagged: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Train and calibrate the default method."""
 
+import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -54,7 +55,7 @@ def learn_hybrid(training_set: TrainingSet, recipe: Recipe) -> Hybrid:
     settings = HybridSettings(
         tuple(training_set.nodes),
         tuple(relations),
-        recipe.false_flag_rate,
+        training_set.threshold_rate,
         FEATURE_CONSTANTS,
         CASCADE_CONSTANTS,
         sizes,
@@ -71,7 +72,7 @@ def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe
     graph = feature_graph(encoder, encoder.encode(fit.sample(GRAPH_ROWS)), recipe.graph)
     dquag = DQuaG(encoder.sizes, torch.from_numpy(graph), CASCADE_CONSTANTS.logit_offset).to(device)
     cdc = CDC(encoder.sizes).to(device)
-    dquag_steps, cdc_steps = planned_steps(len(fit))
+    dquag_steps, cdc_steps = (math.ceil(steps * training_set.effort) for steps in planned_steps(len(fit)))
     done = count(1)
     abandoned = Event()
 

@@ -10,7 +10,17 @@ from dqwatch.models.data.calendar import followed_part
 from dqwatch.models.data.columns import CellState, Column, Role
 from dqwatch.models.data.frame import UNSEEN, Frame
 from dqwatch.models.profiling.functional_dependencies import discover_dependencies
-from dqwatch.models.profiling.relations import DatePart, Ordering, Product, Relation, Sum, share_holding
+from dqwatch.models.profiling.key_ranges import discover_key_ranges
+from dqwatch.models.profiling.relations import (
+    DatePart,
+    FunctionalDependency,
+    Ordering,
+    Product,
+    RangeByKey,
+    Relation,
+    Sum,
+    share_holding,
+)
 
 # All the numbers here are set by hand.
 
@@ -65,7 +75,7 @@ _TINY = 1e-30  # keeps quotients finite
 
 
 def discover_relations(columns: Sequence[Column], frame: Frame, rng: np.random.Generator) -> list[Relation]:
-    """The equations, orderings, date parts and functional dependencies of a random sample of rows, in that order.
+    """The equations, orderings, date parts, functional dependencies and ranges by key, in that order.
 
     `frame` is in the order of the stream.
     """
@@ -90,8 +100,17 @@ def discover_relations(columns: Sequence[Column], frame: Frame, rng: np.random.G
         for time in having[Role.TIME]
         if (part := followed_part(shuffled[counter], shuffled[time]))
     ]
-    dependencies = discover_dependencies(columns, having[Role.CATEGORY] + having[Role.NUMBER], in_order, equations)
-    return [*equations, *orders, *date_parts, *dependencies]
+    candidates = having[Role.CATEGORY] + having[Role.NUMBER]
+    dependencies = [*discover_dependencies(columns, candidates, in_order, equations)]
+    ranges = discover_key_ranges(columns, values, {dependency.target for dependency in dependencies})
+    found: list[Relation] = [*equations, *orders, *date_parts, *dependencies, *ranges]
+    return [relation for relation in found if _is_about_own_columns(relation, columns)]
+
+
+def _is_about_own_columns(relation: Relation, columns: Sequence[Column]) -> bool:
+    """What holds among borrowed columns is for their own table to find. A table by key speaks only of its target."""
+    subjects = [relation.target] if isinstance(relation, FunctionalDependency | RangeByKey) else relation.members
+    return not all(columns[at].borrowed for at in subjects)
 
 
 def _commonest_share(values: np.ndarray) -> float:

@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.data.columns import CellState, Column, Role
-from dqwatch.models.data.frame import Frame
 
 # Set by hand: more buckets would show finer shifts, and need longer stretches, which delay an alert. Model files hold
 # histograms of this size, and limits for stretches of this length.
@@ -33,29 +32,18 @@ class Histogram(msgspec.Struct, frozen=True):
         return sum([abs(count / rows - share) for count, share in zip(counts, self.shares)]) / 2
 
 
-def _buckets(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> np.ndarray:
+def buckets_of(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Each cell's bucket; `NULL_BUCKET` if it is null, and `UNCOUNTED` if it is masked."""
     found = (values >= np.array(edges)[:, None]).view(np.uint8).sum(0, np.uint8)
     found[states == CellState.NULL] = NULL_BUCKET
     found[states == CellState.MASKED] = UNCOUNTED
     return found
 
 
-def bucket_frame(histograms: Sequence[Histogram], frame: Frame) -> np.ndarray:
-    """[column, row]: each cell's bucket; `NULL_BUCKET` if it is null, and `UNCOUNTED` if it is masked."""
-    return np.array(
-        [_buckets(histogram.edges, *cells) for histogram, *cells in zip(histograms, frame.values, frame.states)]
-    )
-
-
-def learn_histograms(columns: Sequence[Column], frame: Frame) -> list[Histogram]:
-    """A histogram for each column. Only numbers and closed categories count more than whether a cell is null.
-
-    `frame` is in the order of the stream.
-    """
-    return [_learn(column, *cells) for column, *cells in zip(columns, frame.values, frame.states)]
-
-
-def _learn(column: Column, values: np.ndarray, states: np.ndarray) -> Histogram:
+def learn_histogram(column: Column, values: np.ndarray, states: np.ndarray) -> Histogram:
+    """From a column's cells in the order of the stream. Only numbers and closed categories count more than nulls."""
+    if not len(values):
+        return Histogram((), (0.0,) * BUCKETS, 1.0, 0)
     present = values[np.isfinite(values)]
     edges = np.empty(0)
     # Open categories turn over by nature, like clocks and identifiers: of those, only nulls are counted.
@@ -65,7 +53,7 @@ def _learn(column: Column, values: np.ndarray, states: np.ndarray) -> Histogram:
         cuts = np.quantile(present, np.arange(1, NULL_BUCKET) / NULL_BUCKET, method="lower")
         cuts, repeats = np.unique(cuts, return_counts=True)
         edges = np.sort([*(cuts - column.step / 2), *(cuts[repeats > 1] + column.step / 2)])
-    buckets = _buckets(edges.tolist(), values, states)
+    buckets = buckets_of(edges.tolist(), values, states)
     shares = np.bincount(buckets, minlength=BUCKETS) / len(buckets)
     stretches = np.array_split(buckets, max(len(buckets) // STRETCH, 1))
     shifts = [np.abs(np.bincount(part, minlength=BUCKETS) / len(part) - shares).sum() / 2 for part in stretches]

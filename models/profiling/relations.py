@@ -145,6 +145,31 @@ class FunctionalDependency(_Relation, frozen=True, tag="lookup"):
         return f"{names[self.target]} follows from {' and '.join(names[at] for at in self.sources)}"
 
 
+class RangeByKey(_Relation, frozen=True, tag="range_by_key"):
+    """The target's size stays between two bounds that each key has for itself, as a product's price does."""
+
+    keys: tuple[float, ...]  # rising
+    lows: tuple[float, ...]
+    highs: tuple[float, ...]
+
+    @cached_property
+    def _table(self) -> tuple[KeyIndex, DeviceArrays]:
+        bounds = DeviceArrays(lows=np.array([*self.lows, np.nan]), highs=np.array([*self.highs, np.nan]))
+        return KeyIndex(np.array(self.keys, float)), bounds
+
+    def status(self, values: Array) -> Array:
+        """0 where the target is 0 or NaN, or the table lacks the key."""
+        index, table = self._table
+        at = index.find(values[self.sources[0]])
+        bounds = table.beside(values)
+        sizes = abs(values[self.target])
+        return _status((sizes >= bounds.lows[at]) & (sizes <= bounds.highs[at]), sizes + bounds.lows[at]) * (sizes > 0)
+
+    def describe(self, names: Sequence[str]) -> str:
+        """Such as `price stays near what is usual for each sku`."""
+        return f"{names[self.target]} stays near what is usual for each {names[self.sources[0]]}"
+
+
 class DatePart(_Relation, frozen=True, tag="date_part"):
     """The target is the year, month or day of the source, in some time zone."""
 
@@ -161,7 +186,7 @@ class DatePart(_Relation, frozen=True, tag="date_part"):
         return f"{names[self.target]} is the {self.part} of {names[self.sources[0]]}"
 
 
-Relation = Sum | Product | Ordering | FunctionalDependency | DatePart
+Relation = Sum | Product | Ordering | FunctionalDependency | RangeByKey | DatePart
 
 
 def _paired(sources: list[KeyIndex], keys: Array) -> Array:
@@ -172,6 +197,14 @@ def statuses(relations: Sequence[Relation], values: Array) -> Array:
     """[relation, row] of int8: 1 where a relation holds, -1 where it is broken, and 0 where it has nothing to say."""
     found = [relation.status(values) for relation in relations]
     return library_of(values).stack(found) if found else as_type(values[:0], "int8")
+
+
+def in_broken_relation(relations: Sequence[Relation], found: np.ndarray, columns: int) -> np.ndarray:
+    """[column, row]: a mask of the cells that are members of a broken relation, from the statuses that were `found`."""
+    broken = np.zeros((columns, found.shape[1]), bool)
+    for relation, status in zip(relations, found):
+        broken[list(relation.members)] |= status < 0
+    return broken
 
 
 def share_holding(relation: Relation, values: np.ndarray) -> float:

@@ -12,11 +12,20 @@ from dqwatch.models.data import cells, names
 from dqwatch.models.data.calendar import CALENDAR_RANGES, followed_part
 from dqwatch.models.data.cells import share_of
 from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.forms.catalogue import AddressForm, DateForm, DurationForm, Form, NumberForm, learn_form
+from dqwatch.models.data.frame import measure, readable
 from dqwatch.models.data.shapes import learn_shape
 from dqwatch.models.errors import InputError
 from dqwatch.models.profiling.categories import MAX_CATEGORIES, MOST, profile_category
 
 _YEAR = 365.25 * 86400  # seconds
+# The roles that a column with each form may have, its own first.
+_ROLES_OF_FORMS: dict[type, tuple[Role, ...]] = {
+    NumberForm: (Role.NUMBER, Role.COUNTER),
+    DurationForm: (Role.NUMBER, Role.COUNTER),
+    DateForm: (Role.TIME,),
+    AddressForm: (Role.TEXT, Role.IDENTIFIER),
+}
 
 # The numbers from here on are set by hand.
 
@@ -25,14 +34,15 @@ MAX_COLUMNS = 1000
 _TEXTS_TRIED_AS_TIMES = 2000
 
 # Shares of a column's rows, which leave room for a few errors in the training data.
-_STRAY_NULLS = 0.0005  # in a required column
+STRAY_NULLS = 0.0005  # in a required column
 _STRAY_LEADING_ZEROS = 0.001  # in a column of numbers
 _LEAST_READABLE = 0.5  # of the filled cells, as numbers or times; less means that a given role is a mistake
 
 # Whether values are too many to learn one by one. Lower limits would leave more columns to be checked by shape alone;
 # higher ones would make categories of which most values are new. Shares are of distinct values among the rows.
 _FEW_VALUES = 20  # so many are never too many
-_UNIQUE_SHARE = 0.9  # for whole numbers, none of which may repeat
+_FEW_AMOUNTS = 8  # likewise of amounts that are written as text
+_FORM_GAIN = 0.01  # of the cells
 _HARDLY_REPEATING_SHARE = 0.6
 _KEY_SHARE = 0.5  # under a name such as `email`
 _MANY_KEYS = 1000  # under such a name, whatever their share
@@ -71,14 +81,16 @@ def profile_columns(table: pa.Table, overrides: Mapping[str, Role]) -> list[Colu
         raise InputError(f"the data has {table.num_columns:,} columns, and the limit is {MAX_COLUMNS:,}")
     if unknown := [name for name in overrides if name not in table.column_names]:
         raise InputError(f"a role is given for {unknown[0]!r}, but the columns are {', '.join(table.column_names)}")
-    arrays = {name: cells.plain(table[name]) for name in table.column_names}
-    roles = {name: overrides.get(name) or _role_by_content(name, array) for name, array in arrays.items()}
-    times = [cells.as_times(arrays[name]) for name, role in roles.items() if role is Role.TIME]
+    arrays = {name: readable(table[name], None) for name in table.column_names}
+    forms = {name: _form(array, overrides.get(name)) for name, array in arrays.items()}
+    roles = {name: overrides.get(name) or _role_by_content(name, arrays[name], form) for name, form in forms.items()}
+    times = [measure(arrays[name], role, forms[name]) for name, role in roles.items() if role is Role.TIME]
     columns = []
     for name, role in roles.items():
+        form = forms[name] if role in _ROLES_OF_FORMS.get(type(forms[name]), ()) else None
         if role is Role.NUMBER and name not in overrides:
-            role = _role_of_numbers(name, arrays[name], times)
-        column = _profile(name, role, arrays[name], times)
+            role = _role_of_numbers(name, arrays[name], form, times)
+        column = msgspec.structs.replace(_profile(name, role, arrays[name], form, times), form=form)
         quoted = column.holds_numbers and table.field(name).metadata == cells.TYPED_AS_TEXT
         columns.append(msgspec.structs.replace(column, quoted=quoted))
     return columns
@@ -91,7 +103,20 @@ def _blanks(array: pa.Array) -> tuple[str, ...]:
     return tuple(sorted(text for text in seen if text.strip().lower() in cells.NULL_WORDS or text.isspace()))
 
 
-def _role_by_content(name: str, array: pa.Array) -> Role:
+def _form(array: pa.Array, role: Role | None) -> Form | None:
+    """Of text that is not wholly plain numbers or ISO 8601 times, unless a given role has no use for one."""
+    if not cells.is_text(array.type) or role in (Role.CATEGORY, Role.IGNORE):
+        return None
+    texts = cells.as_texts(array.filter(~cells.nulls(array, _blanks(array))))
+    if not len(texts) or np.isfinite(cells.iso_times(texts[:_TEXTS_TRIED_AS_TIMES])).mean() >= MOST:
+        return None
+    plain = np.isfinite(cells.as_numbers(texts)).mean()
+    form = learn_form(texts) if plain < 1 else None
+    # Plain numbers with a few strays stay plain, unless a form reads clearly more of them.
+    return form if form and np.isfinite(form.read(texts)).mean() > plain + _FORM_GAIN else None
+
+
+def _role_by_content(name: str, array: pa.Array, form: Form | None) -> Role:
     if cells.is_time(array.type):
         return Role.TIME
     present = array.filter(~cells.nulls(array, _blanks(array)))
@@ -99,15 +124,19 @@ def _role_by_content(name: str, array: pa.Array) -> Role:
         return Role.CATEGORY
     texts = cells.as_texts(present)
     distinct = len(pc.unique(texts))
-    unique = distinct > max(_UNIQUE_SHARE * len(texts), _FEW_VALUES)
     keyed = names.names_a_key(name) and (distinct > _MANY_KEYS or distinct > max(_KEY_SHARE * len(texts), _FEW_VALUES))
+    # A few sizes, plans or addresses are better known one by one, where a typo can be told and repaired.
+    if isinstance(form, DateForm) or (
+        form and distinct > (_FEW_VALUES if isinstance(form, AddressForm) else _FEW_AMOUNTS)
+    ):
+        return _ROLES_OF_FORMS[type(form)][0]
     numbers = cells.as_numbers(present)
     if np.isfinite(numbers).mean() >= MOST and not _has_leading_zeros(texts):
         numbers = numbers[np.isfinite(numbers)]
         if names.names_a_time(name) and _looks_like_epoch(numbers):
             return Role.TIME
         whole = bool(np.all(numbers % 1 == 0))
-        never_repeats = unique and distinct == len(texts) and np.ptp(numbers) < len(texts) ** 2 / _BIRTHDAY_DIVISOR
+        never_repeats = _FEW_VALUES < distinct == len(texts) and np.ptp(numbers) < len(texts) ** 2 / _BIRTHDAY_DIVISOR
         return (
             Role.IDENTIFIER
             if whole and (keyed or never_repeats or np.median(numbers) > cells.LARGEST_EXACT)
@@ -137,8 +166,8 @@ def _is_numbered(array: pa.Array) -> bool:
     return bool(len(present)) and whole.mean() >= MOST and not _has_leading_zeros(cells.as_texts(present))
 
 
-def _role_of_numbers(name: str, array: pa.Array, times: list[np.ndarray]) -> Role:
-    numbers = cells.as_numbers(array)
+def _role_of_numbers(name: str, array: pa.Array, form: Form | None, times: list[np.ndarray]) -> Role:
+    numbers = measure(array, Role.NUMBER, form)
     if _advances(name, numbers, times):
         return Role.COUNTER
     if not (names.names_a_code(name) and _is_numbered(array)):
@@ -198,7 +227,7 @@ def _decimals(numbers: np.ndarray) -> tuple[int, bool]:
     return min(most, _MOST_DECIMALS), True
 
 
-def _profile(name: str, role: Role, array: pa.Array, times: list[np.ndarray]) -> Column:
+def _profile(name: str, role: Role, array: pa.Array, form: Form | None, times: list[np.ndarray]) -> Column:
     if role is Role.IGNORE:
         return Column(name, role)
     if role is Role.CATEGORY and _is_numbered(array):
@@ -206,14 +235,14 @@ def _profile(name: str, role: Role, array: pa.Array, times: list[np.ndarray]) ->
     measured = role in (Role.NUMBER, Role.COUNTER, Role.TIME)
     blanks = _blanks(array) if measured else ()  # among categories, "NA" may be Namibia
     missing = cells.nulls(array, blanks)
-    required = bool(missing.mean() <= _STRAY_NULLS)
+    required = bool(missing.mean() <= STRAY_NULLS)
     if not measured:
         texts = cells.as_texts(array.filter(~missing))
         if role is Role.CATEGORY:
             return profile_category(name, texts, required)
         return Column(name, role, required, shape=learn_shape(texts, free=role is Role.TEXT))
 
-    values = cells.as_times(array) if role is Role.TIME else cells.as_numbers(array)
+    values = measure(array, role, form)
     present = values[np.isfinite(values)]
     if len(present) < max(_LEAST_READABLE * np.count_nonzero(~missing), 1):
         raise InputError(f"column {name!r} cannot be a {role}: only {len(present):,} of its values read as one")
@@ -232,5 +261,5 @@ def _profile_numbered(name: str, array: pa.Array) -> Column:
     """A category whose values are whole numbers, and are read and written as numbers."""
     blanks = _blanks(array)
     missing = cells.nulls(array, blanks)
-    column = profile_category(name, cells.as_codes(array.filter(~missing)), bool(missing.mean() <= _STRAY_NULLS))
+    column = profile_category(name, cells.as_codes(array.filter(~missing)), bool(missing.mean() <= STRAY_NULLS))
     return msgspec.structs.replace(column, blanks=blanks, numbered=True)

@@ -1,5 +1,6 @@
 """Give every flagged cell a reason, and a value to suggest where there is one."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from dqwatch.models.data.cells import means_null
 from dqwatch.models.data.columns import CellState, Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import Certainty
+from dqwatch.models.data.repairs import Certainty, value_of
 from dqwatch.models.detection.cascade import Cascade
 from dqwatch.models.detection.suspects import Suspects
 from dqwatch.models.repair.weighing import diagnose_numbers
@@ -35,7 +36,22 @@ def diagnose(suspects: Suspects, cascade: Cascade) -> Diagnoses:
     suspects.flagged |= explained
     _spare_joint_extremes(suspects, found, explained)
     _suggest_values(suspects, cascade, found)
+    _drop_the_unwritable(suspects, found)
     return found
+
+
+def _drop_the_unwritable(suspects: Suspects, found: Diagnoses) -> None:
+    """A value that its column's form cannot hold is no suggestion, and nor is the other half of its swap."""
+    columns = suspects.framer.columns
+    for (at, row), diagnosis in [*found.items()]:
+        partner = diagnosis.partner
+        if columns[at].role is Role.TIME:
+            writable = partner is None or columns[at].form == columns[partner].form
+        else:
+            is_number = columns[at].form and diagnosis.value is not None and not math.isnan(diagnosis.value)
+            writable = not is_number or value_of(columns[at], diagnosis.value, suspects.text(at, row)) is not None
+        for column in () if writable else {at, at if partner is None else partner}:
+            found[column, row] = Diagnosis(symptom(suspects, column, row))
 
 
 def _diagnose_texts(suspects: Suspects) -> Diagnoses:

@@ -1,9 +1,11 @@
 """Put a diagnosis into a sentence: its cause's own, or else one for its symptom."""
 
+import numpy as np
+
 from dqwatch.models.causes.base import Subject
-from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Role
 from dqwatch.models.data.findings import Reason
+from dqwatch.models.data.repairs import shown
 from dqwatch.models.data.shapes import oddity
 
 
@@ -16,7 +18,8 @@ def explain(subject: Subject) -> str:
         case Reason.MISSING:
             return f"{column.name} is missing, and clean records {'' if column.required else 'like this one '}have it"
         case Reason.WRONG_TYPE:
-            return f"{subject.words} is not {'a finite number' if column.numeric else 'an ISO 8601 or epoch time'}"
+            plain = "a finite number" if column.numeric else "an ISO 8601 or epoch time"
+            return f"{subject.words} is not {column.form.noun if column.form else plain}"
         case Reason.NEW_VALUE:
             hint = _owner_clause(subject) or (f"; the nearest guess is {subject.meant}" if subject.suggested else "")
             return f"{subject.words} is not among the {len(column.values):,} values known from training{hint}"
@@ -36,13 +39,14 @@ def _owner_clause(subject: Subject) -> str:
     suspects = subject.suspects
     text = suspects.spelling(subject.at, subject.row)
     owners = (other for other, codes in suspects.framer.codes.items() if other != subject.at and text in codes)
-    return next((f", though it is a value of {suspects.encoder.columns[other].name}" for other in owners), "")
+    return next((f", though it is a value of {suspects.framer.columns[other].name}" for other in owners), "")
 
 
 def _range_clause(subject: Subject) -> str:
     column = subject.column
     if column.role is Role.NUMBER:
-        encoder = subject.suspects.encoder
-        low, high = encoder.codebooks[encoder.node_of[subject.at]].knots[[0, -1]].round(column.decimals).tolist()
-        return f"outside the range seen in training, about {text_of(low)} to {text_of(high)}"
+        if not (ends := subject.suspects.training_range(subject.at)):
+            return "far outside the range seen in training"
+        low, high = np.round(ends, column.decimals).tolist()
+        return f"outside the range seen in training, about {shown(column, low)} to {shown(column, high)}"
     return f"outside {column.low:g} to {column.high:g}" if column.numeric else "decades from the training times"

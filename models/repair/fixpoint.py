@@ -125,7 +125,7 @@ def _unswapped(column: Column, cell: FlaggedCell) -> FlaggedCell:
     """A swap moves cells as they came; among further changes to the row, each half must stand for itself."""
     if cell.repair.swap_with is None or column.role is Role.TIME:
         return cell
-    repair = repair_to(column, value_of(column, cell.diagnosis.value))
+    repair = repair_to(column, value_of(column, cell.diagnosis.value, cell.finding.observed))
     return FlaggedCell(msgspec.structs.replace(cell.finding, suggested=repair.text), repair, cell.diagnosis)
 
 

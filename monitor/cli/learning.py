@@ -8,7 +8,7 @@ import typer
 
 from dqwatch.models.data.columns import Role
 from dqwatch.models.errors import InputError
-from dqwatch.models.recipe import GraphLayers, MethodName, Recipe
+from dqwatch.models.recipe import NO_TYPES, GraphLayers, MethodName, Recipe
 from dqwatch.monitor.cli.options import (
     AvroSchemaOption,
     ConfigOption,
@@ -75,6 +75,11 @@ def train(
     role: Annotated[
         list[str] | None, option("role", f"Overrides a column's role: {', '.join(Role)}.", metavar="COLUMN=ROLE")
     ] = None,
+    type_field: Annotated[
+        str | None, option("type-field", f"The field that gives a record's type, or {NO_TYPES}.", show_default="found")
+    ] = None,
+    key: Annotated[str | None, option("key", "The field that names a record's entity, such as a device.")] = None,
+    time: Annotated[str | None, option("time", "The field with a record's event time.")] = None,
     false_flag_rate: Annotated[
         float,
         option(
@@ -117,7 +122,9 @@ def train(
     roles = by_column("role", role, Role)
     if graph_llm and (graph or not graph_llm_model):
         raise InputError("--graph-llm needs --graph-llm-model, and takes the place of --graph")
-    recipe = Recipe(method, false_flag_rate, seed, None, layers, cell_deviations, batch_factor, confidence)
+    recipe = Recipe(
+        method, false_flag_rate, seed, None, layers, cell_deviations, batch_factor, confidence, type_field, key, time
+    )
     batches = _records(context, out)
     from dqwatch.monitor.commands import train as command
 

@@ -75,7 +75,7 @@ class Doctor:
 
     def _load_model(self) -> str:
         self._model: TrainedModel = load_for_scoring(self.model_path, self.device)
-        return f"{self._model.id}, with {len(self._model.columns)} columns, on {self._model.method.device}"
+        return f"{self._model.id}, with {len(self._model.columns)} columns, on {self._model.device}"
 
     def _reach_broker(self) -> str:
         self._admin = self.cluster.admin()
@@ -120,7 +120,7 @@ class Doctor:
     def _read(self) -> str:
         bounds = Bounds(latest=_SAMPLED_OFFSETS)
         schema_ids = isinstance(self.codec, RegistryCodec)
-        bodies = [body for some in read_range(self.cluster, self.topics.source, bounds, schema_ids) for body in some]
+        bodies = [body for some, _ in read_range(self.cluster, self.topics.source, bounds, schema_ids) for body in some]
         self._verdicts = Router(self._model, Settings(), self.codec).judge(bodies)
         batch = self._verdicts.batch
         if len(batch.unreadable) > _MOST_WRONG * len(batch):

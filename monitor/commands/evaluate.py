@@ -66,7 +66,7 @@ def evaluate(
         if not table.num_rows:
             raise InputError(f"{data_path} has no records")
         planted = evaluation.evaluate(model, table, errors, np.random.default_rng(seed))
-        trials = [trial for trial in track(planted, "Planting errors", console=Console(stderr=True)) if trial.planted]
+        trials = evaluation.merged(track(planted, "Planting errors", console=Console(stderr=True)))
         for trial in trials:
             write_trial(trial)
         for line in chain(*harm.by_column.values()):

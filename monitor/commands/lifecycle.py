@@ -6,16 +6,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models import store
+from dqwatch.models import store, training
 from dqwatch.models.accepting import accept as with_accepted
-from dqwatch.models.accepting import accepting
 from dqwatch.models.atomic import replacing
-from dqwatch.models.data.columns import Role
 from dqwatch.models.errors import InputError
 from dqwatch.models.fit import splitting
+from dqwatch.models.learning.plan import Wishes
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.placement import load_model
-from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.commands.train import show_roles, train_with_progress
 from dqwatch.monitor.formats.batch import Batch
@@ -60,27 +58,26 @@ def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: 
     """
     old = load_model(path, device)
     with replacing(out) as scratch:
-        table = gather(batches, most_unreadable=1).table
-        say(f"Read {table.num_rows:,} records.")
-        splitting.require_rows(table.num_rows, old.provenance.recipe)
-        table = table if include_incidents else _without_incidents(old, table)
-        known = {column.name: column for column in old.columns}
-        # A column that was always null had no role to speak of.
-        roles = {name: c.role for name, c in known.items() if c.role is not Role.CATEGORY or c.values}
-        profiled = profile_columns(table, {name: roles[name] for name in table.column_names if name in roles})
-        columns = [accepting(c, known[c.name].accepted) if c.name in known else c for c in profiled]
-        show_roles(columns)
-        model = train_with_progress(table, columns, old.provenance.recipe, device)
+        recipe = old.provenance.recipe
+        sample = gather(batches, most_unreadable=1, type_field=recipe.type_field)
+        say(f"Read {sample.table.num_rows:,} records.")
+        splitting.require_rows(sample.table.num_rows, recipe)
+        table, calm = (sample.table, slice(None)) if include_incidents else _without_incidents(old, sample.table)
+        wishes = Wishes({}, old.columns, keep_outages=include_incidents)
+        draft = training.draft(table, recipe, wishes, sample.timeline.take(calm), sample.snapshot_share)
+        show_roles(draft.plan.columns)
+        model = train_with_progress(draft, device)
         scratch.write_bytes(store.serialise(model))
     for line in model.describe():
         say(line)
     say(f"Wrote model {model.id} to {out}, in place of {old.id}.", "bold")
 
 
-def _without_incidents(model: TrainedModel, table: pa.Table) -> pa.Table:
+def _without_incidents(model: TrainedModel, table: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    """The records outside incidents, and a mask of them."""
     calm, incidents = incident_free_rows(model, table)
     if not incidents:
-        return table
+        return table, calm
     for incident in incidents:
         say(f"Incident: {incident}.")
     if calm.mean() < _LEAST_CALM:
@@ -91,4 +88,4 @@ def _without_incidents(model: TrainedModel, table: pa.Table) -> pa.Table:
     unquoted = {c.name for c in model.columns if c.unquoted}
     kept = [f for f in table.schema if f.name in model.names or table[f.name].null_count < table.num_rows]
     schema = pa.schema(field.remove_metadata() if field.name in unquoted else field for field in kept)
-    return pa.table([table[field.name] for field in kept], schema=schema)
+    return pa.table([table[field.name] for field in kept], schema=schema), calm

@@ -3,10 +3,11 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from rich.console import Console
@@ -17,10 +18,9 @@ from dqwatch.models.atomic import replacing
 from dqwatch.models.data.cells import is_text, share_of
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.features.given_graph import SAMPLE_ROWS, ask_for_graph, read_graph
-from dqwatch.models.fit import splitting
+from dqwatch.models.learning.plan import Wishes
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.nn.devices import choose_device
-from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import GivenGraph, Recipe
 from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.formats.batch import Batch, listed
@@ -49,7 +49,8 @@ class GraphSource:
         """Read or ask for the graph, which sends sample rows to `url`. None leaves it to the data's statistics."""
         if self.url:
             say(f"Sending {SAMPLE_ROWS} sample rows to the language model.")
-            return ask_for_graph(self.url, self.model, os.environ.get("DQWATCH_GRAPH_LLM_KEY"), table, columns)
+            outer = [column for column in columns if not column.inner]
+            return ask_for_graph(self.url, self.model, os.environ.get("DQWATCH_GRAPH_LLM_KEY"), table, outer)
         return read_graph(self.file, columns) if self.file else None
 
 
@@ -72,8 +73,8 @@ def from_topic(
     from dqwatch.monitor.kafka.client.ranges import Bounds, read_range
 
     schema_ids = isinstance(codec, RegistryCodec)
-    for bodies in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest), schema_ids):
-        yield read_all_fields(bodies, codec)
+    for bodies, times in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest), schema_ids):
+        yield replace(read_all_fields(bodies, codec), times=np.array(times))
 
 
 def train(
@@ -83,10 +84,10 @@ def train(
     started = time.monotonic()
     choose_device(device)
     with replacing(out) as scratch:  # an unwritable path shows before the work, not after
-        sample = gather(batches)
+        sample = gather(batches, type_field=recipe.type_field)
         table = sample.table
-        splitting.require_rows(table.num_rows, recipe)
-        columns = profile_columns(table, roles)
+        draft = training.draft(table, recipe, Wishes(roles), sample.timeline, sample.snapshot_share)
+        columns = draft.plan.columns
         sampled = f"; training on {table.num_rows:,} of them" if table.num_rows < sample.rows_read else ""
         skipped = f"; skipped {sample.unreadable:,} unreadable" if sample.unreadable else ""
         say(f"Read {sample.rows_read:,} records{skipped}{sampled}.")
@@ -94,8 +95,8 @@ def train(
         say("To change a role: --role COLUMN=ROLE")
         if sample.schemaless:
             say(_advice_on_types(table), "bold yellow")
-        recipe = msgspec.structs.replace(recipe, graph=graph.load(table, columns))
-        model = train_with_progress(table, columns, recipe, device)
+        draft.plan.recipe = msgspec.structs.replace(recipe, graph=graph.load(table, columns))
+        model = train_with_progress(draft, device)
         scratch.write_bytes(store.serialise(model))
     say()
     for line in model.describe():
@@ -117,13 +118,11 @@ def _advice_on_types(table: pa.Table) -> str:
     )
 
 
-def train_with_progress(table: pa.Table, columns: Sequence[Column], recipe: Recipe, device: str) -> TrainedModel:
+def train_with_progress(draft: training.Draft, device: str) -> TrainedModel:
     """Train a model, with a progress bar on standard error."""
     with Progress(console=Console(stderr=True), refresh_per_second=_REDRAWS_A_SECOND) as progress:
         task = progress.add_task("Training", total=1)
-        return training.train(
-            table, columns, recipe, choose_device(device), lambda done: progress.update(task, completed=done)
-        )
+        return training.train(draft, choose_device(device), lambda done: progress.update(task, completed=done))
 
 
 def show_roles(columns: Sequence[Column]) -> None:
@@ -140,5 +139,10 @@ def _role_row(column: Column) -> tuple[str, str, str, str]:
         Role.IDENTIFIER: "length and kind of characters",
         Role.TEXT: "control characters",
         Role.IGNORE: "nothing",
+        Role.ARRAY: "each item" + "; never empty" * bool(column.low),
+        Role.TUPLE: "each place, and their number",
+        Role.MAP: "each key and value" + "; never empty" * bool(column.low),
+        Role.JSON: "each field",
     }
-    return column.name, column.role, "no" if column.required else "allowed", checks[column.role]
+    checked = checks[column.role] + (f"; {column.form.noun}" if column.form else "")
+    return column.name, column.role, "no" if column.required else "allowed", checked

@@ -51,15 +51,17 @@ class Router:
         codec: Codec = JSON,
         timing: Callable[[str], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        settings.repair.for_columns(model.columns)
+        settings.repair.require_columns(model.names)
         if settings.segment and (inner := [name for name in model.names if name.startswith(f"{settings.segment}.")]):
             raise InputError(f"the segment {settings.segment!r} is an object: name one value, such as {inner[0]!r}")
         self.model = model
         self._settings = settings
         self._timing = timing
-        self._columns = {column.name: column for column in model.columns}
+        columns = {column.name: column for column in model.columns}
+        if settings.segment in columns and columns[settings.segment].inner:
+            raise InputError(f"the segment {settings.segment!r} lies inside an array, a map or a text")
         segment = {settings.segment: Column(settings.segment, Role.IGNORE)} if settings.segment else {}
-        self._reader = RecordReader([*(segment | self._columns).values()], codec)
+        self._reader = RecordReader([*(segment | columns).values()], codec)
         self._isolator = Isolator(lambda bodies: self._attempt(Arrivals(bodies), {}))
 
     def judge(self, values: Sequence[bytes | None], refused: Mapping[int, UnreadableReason] | None = None) -> Verdicts:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 
 from dqwatch.models.data.cells import as_texts, plain
 from dqwatch.monitor.formats.batch import Batch
@@ -26,7 +27,8 @@ class Segmenter:
 
     def of(self, batch: Batch) -> list[str]:
         """Each record's segment, by position: `OTHER` if its value has no name yet, `NONE` if it has no value."""
-        encoded = as_texts(plain(batch.table[self.field])).fill_null("").dictionary_encode()
+        cells = batch.table[self.field] if self.field in batch.table.schema.names else pa.nulls(batch.table.num_rows)
+        encoded = as_texts(plain(cells)).fill_null("").dictionary_encode()
         codes = encoded.indices.to_numpy()
         names = [*map(self._name, encoded.dictionary.to_pylist(), np.bincount(codes).tolist())]
         found = np.full(len(batch), NONE, object)

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import islice
 
 import numpy as np
 
 from dqwatch.models.data.findings import Finding
 from dqwatch.models.data.repairs import Repair, RepairPolicy
-from dqwatch.models.model import TrainedModel
-from dqwatch.monitor.formats.batch import Batch
+from dqwatch.models.model import CheckResult, TrainedModel
+from dqwatch.monitor.formats.batch import MAX_NEW_FIELDS, Batch, UnreadableReason
+from dqwatch.monitor.formats.paths import reads_like_a_name
 
 
 class Status(StrEnum):
@@ -62,13 +64,32 @@ class Verdicts:
 
 def judge(model: TrainedModel, batch: Batch, repair: RepairPolicy) -> Verdicts:
     """Check a batch's readable records. One of another schema is flagged, but never repaired."""
-    hidden = {name: mask for name, mask in batch.hidden.items() if name in model.names}
-    result = model.check(batch.table, repair, hidden)
+    result = model.check(batch.table, repair, batch.hidden)
     positions = batch.positions()
     buckets = result.buckets
     if batch.unreadable:
         buckets = np.zeros((len(model.columns), len(batch)), np.uint8)
         buckets[:, positions] = result.buckets
-    findings = {positions[row]: own for row, own in result.findings.items()}
-    repairs = {positions[row]: own for row, own in result.repairs.items() if positions[row] not in batch.foreign}
-    return Verdicts(batch, buckets, findings, repairs)
+    if result.new_types or result.new_fields or result.too_long:
+        batch = _with_news(batch, result, model)
+    findings = {positions[row]: own for row, own in result.findings.items() if positions[row] not in batch.unreadable}
+    repaired = (row for row in result.repairs if positions[row] in findings and positions[row] not in batch.foreign)
+    return Verdicts(batch, buckets, findings, {positions[row]: result.repairs[row] for row in repaired})
+
+
+def _with_news(batch: Batch, result: CheckResult, model: TrainedModel) -> Batch:
+    """With what only the model can see: records that are too long or of a new type, and new fields in containers.
+
+    A new type brings fields of its own and lacks others, which says nothing more than that it is new.
+    """
+    positions = batch.positions()
+    new = {positions[row] for row in result.new_types}
+    changes = {kind: rest for kind, own in batch.changes.items() if (rest := [at for at in own if at not in new])}
+    for name, rows in islice(result.new_fields.items(), MAX_NEW_FIELDS):
+        if reads_like_a_name(name.rpartition(".")[2]) and name.rpartition(".")[0] in model.layout.objects:
+            changes["new_field", name] = [positions[row] for row in rows if positions[row] not in new]
+    if new and model.types:
+        changes["new_type", model.types.field or ""] = sorted(new)
+    unreadable = batch.unreadable | {positions[row]: UnreadableReason.TOO_LONG for row in result.too_long}
+    table = batch.table.take(np.delete(np.arange(len(positions)), result.too_long)) if result.too_long else batch.table
+    return replace(batch, table=table, unreadable=unreadable, foreign=batch.foreign - new, changes=changes)

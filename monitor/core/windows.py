@@ -147,7 +147,8 @@ class Windower:
         """Close the open window, however few records it has. With none, the list is empty."""
         if not self._rows:
             return []
-        histograms = dict(zip(self.names, self._histograms.reshape(len(self.names), -1)[:, :BUCKETS].tolist()))
+        by_column = self._histograms.reshape(len(self.names), -1)[:, :BUCKETS]
+        histograms = {self.names[at]: by_column[at].tolist() for at in np.flatnonzero(by_column.any(1)).tolist()}
         times = self._first_time, self._last_time
         patterns = [*self._patterns.values()]
         changes = [*self._changes.values()]
@@ -174,4 +175,5 @@ def _cells(verdicts: Verdicts, position: int) -> Cells:
         return ((WHOLE_RECORD, reason.value),)
     if position in verdicts.batch.foreign:
         return ((WHOLE_RECORD, OTHER_SCHEMA),)
-    return tuple((finding.column, finding.reason.value) for finding in verdicts.findings[position][:_CELLS_IN_PATTERN])
+    distinct = dict.fromkeys((finding.column, finding.reason.value) for finding in verdicts.findings[position])
+    return tuple(distinct)[:_CELLS_IN_PATTERN]

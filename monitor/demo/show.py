@@ -11,10 +11,9 @@ from threading import Event
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from rich.live import Live
 
+from dqwatch.models import training
 from dqwatch.models.errors import OutsideError
 from dqwatch.models.model import TrainedModel
-from dqwatch.models.profiling.roles import profile_columns
-from dqwatch.models.recipe import Recipe
 from dqwatch.monitor.commands.run import run
 from dqwatch.monitor.commands.terminal import console, say, stop_on_signals
 from dqwatch.monitor.commands.train import train_with_progress
@@ -49,7 +48,7 @@ def demo(keep_going: bool, metrics_port: int, device: str) -> None:
     """Train on generated orders, then watch more until an incident resolves, or with `keep_going` until Ctrl-C."""
     say(f"Learning from {_TRAINING_ORDERS:,} clean orders, with no rules written.", "bold")
     table = read_all_fields([json.dumps(order).encode() for order in islice(orders(0), _TRAINING_ORDERS)]).table
-    model = train_with_progress(table, profile_columns(table, {}), Recipe(), device)
+    model = train_with_progress(training.draft(table), device)
     for line in model.describe():
         say(line)
     say()

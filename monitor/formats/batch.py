@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.data.cells import text_of
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.errors import InputError
+from dqwatch.models.structure.shredding import MAX_ITEMS
 
 if TYPE_CHECKING:
     from dqwatch.monitor.formats.envelopes.unwrapping import Envelope
@@ -24,14 +23,9 @@ MAX_PATH_LENGTH = 500  # characters, in a record to train on
 # Set by hand, so that a message which lists names stays short.
 _MOST_LISTED = 6
 _LONGEST_LISTED = 40  # characters
+# Tracked in one batch. Set by hand: ample for a new schema, and a bound where every record brings new keys.
+MAX_NEW_FIELDS = 200
 OTHER_SCHEMA = "other_schema"
-_ARROW_TYPES: list[tuple[set[type], pa.DataType]] = [
-    ({int}, pa.int64()),
-    ({int, float}, pa.float64()),
-    ({str}, pa.string()),
-    ({bool}, pa.bool_()),
-    ({datetime}, pa.timestamp("us")),
-]
 
 
 class UnreadableReason(StrEnum):
@@ -44,6 +38,7 @@ class UnreadableReason(StrEnum):
     TOO_DEEP = "too_deep"
     TOO_LARGE = "too_large"
     TOO_WIDE = "too_wide"
+    TOO_LONG = "too_long"
     FAILED = "failed"
     FIELD_COUNT = "field_count"
     BAD_HEADER = "bad_header"
@@ -64,6 +59,7 @@ UNREADABLE_TEXTS = {
     UnreadableReason.TOO_WIDE: (
         f"the record has over {MAX_FIELDS:,} fields, or a path of over {MAX_PATH_LENGTH} characters"
     ),
+    UnreadableReason.TOO_LONG: f"the record's arrays and maps have over {MAX_ITEMS:,} items",
     UnreadableReason.FAILED: "dqwatch failed on the record",
     UnreadableReason.FIELD_COUNT: "the row has more or fewer fields than the header",
     UnreadableReason.BAD_HEADER: "the name of a header is not UTF-8",
@@ -93,11 +89,13 @@ class Batch:
     table: pa.Table  # a row for each readable record
     unreadable: dict[int, UnreadableReason] = field(default_factory=dict)  # by position among all the records
     foreign: set[int] = field(default_factory=set)  # records that lack most of the model's fields
-    # ("new_field" or "quoted_number", field name) -> the positions of the records that show it
+    # ("new_field", "quoted_number" or "new_type", field name) -> the positions of the records that show it
     changes: dict[tuple[str, str], list[int]] = field(default_factory=dict)
     hidden: dict[str, np.ndarray] = field(default_factory=dict)  # by column, a mask of rows that withhold its value
     envelopes: dict[int, "Envelope"] = field(default_factory=dict)  # of the records that came in one
     schemaless: bool = False  # it holds change events that do not say what their fields' types are
+    snapshots: int = 0  # for training: how many of its change events are reads of a snapshot
+    times: np.ndarray | None = None  # for training: when each message was produced, in Unix seconds
     passed: set[int] = field(default_factory=set)  # messages that hold no record: tombstones and deletes
 
     def __len__(self) -> int:
@@ -113,24 +111,11 @@ class Batch:
         return [at for at in messages if at not in self.passed] if self.passed else messages
 
 
-def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
-    """Decoded values, whose Python types are `kinds`, as an array: of text, where no one Arrow type holds them all.
-
-    Whichever type the values' neighbours lead to, the model reads each of them the same.
-    """
-    present = kinds - {type(None)}
-    for allowed, arrow_type in _ARROW_TYPES:
-        if present <= allowed:
-            try:
-                return pa.array(values, arrow_type, from_pandas=False)
-            except (pa.ArrowInvalid, OverflowError, UnicodeError):
-                break
-    return pa.array(map(text_of, values), pa.string(), size=len(values))
-
-
 def required_names(columns: Iterable[Column]) -> set[str]:
     """The columns that a record must have: those that training found filled, unless their role is `ignore`."""
-    return {column.name for column in columns if column.required and column.role is not Role.IGNORE}
+    return {
+        column.name for column in columns if column.required and column.role is not Role.IGNORE and not column.inner
+    }
 
 
 def check_names(source: str, names: Sequence[str], columns: Sequence[Column] | None) -> list[str]:
@@ -144,7 +129,7 @@ def check_names(source: str, names: Sequence[str], columns: Sequence[Column] | N
         raise InputError(f"{source} has two columns named {twice!r}")
     if columns is None:
         return []
-    known = dict.fromkeys(column.name for column in columns)
+    known = dict.fromkeys(column.name for column in columns if not column.inner)
     needed = required_names(columns) if known.keys() & names else known
     if lacking := [name for name in known if name in needed and name not in names]:
         raise InputError(f"{source} lacks the model's columns {listed(lacking)}; it has {listed(names)}")

@@ -7,8 +7,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from dqwatch.models.data.paths import FieldPath, Step
-from dqwatch.models.data.points import coordinate_spans
 from dqwatch.models.data.repairs import Repair, withdraw
+from dqwatch.models.structure.points import coordinate_spans
 from dqwatch.monitor.formats.codec import Editable, Edited
 from dqwatch.monitor.formats.json.editing import JsonRecord
 from dqwatch.monitor.formats.paths import Paths

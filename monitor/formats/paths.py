@@ -1,15 +1,13 @@
 """Name a record's values by dotted path, within limits that keep the work in proportion to the record."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, TypeVar
 
 from dqwatch.models.data.paths import Step
+from dqwatch.models.structure.keyed_objects import LOOKS_LIKE_DATA
 from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_FIELDS, MAX_PATH_LENGTH, Unreadable, UnreadableReason
 
 _LONGEST_TOLD = 64  # characters; set by hand: a longer key is more likely data than a field's name
-# Addresses, hosts, dates and ids are the usual keys of an object that is keyed by data.
-_LOOKS_LIKE_DATA = re.compile(r".@|[.:/\\]|\d.*\d.*\d|[^\w $@#%()€£-]")
 _Node = TypeVar("_Node")
 
 
@@ -29,23 +27,28 @@ class Paths:
     def can_tell(self, path: str) -> bool:
         """Whether an unknown path reads like a field's name, so that it may stand in a log or an event."""
         parent, _, key = path.rpartition(".")
-        key = key if parent in self.parents else path
-        return len(key) <= _LONGEST_TOLD and not _LOOKS_LIKE_DATA.search(key)
+        return reads_like_a_name(key if parent in self.parents else path)
 
 
-def flatten(record: dict[str, Any], known: Paths | None = None) -> dict[str, Any]:
+def reads_like_a_name(key: str) -> bool:
+    """Whether a key reads like a field's name and not like data."""
+    return len(key) <= _LONGEST_TOLD and not LOOKS_LIKE_DATA.search(key)
+
+
+def flatten(record: dict[str, Any], known: Paths | None = None, maps: Container[str] = ()) -> dict[str, Any]:
     """Values by dotted path; an array is one value.
 
-    With no `known` paths, as in training, it enters every object, and raises `Unreadable` for too wide a record.
+    With no `known` paths, as in training, it enters every object but the `maps`, and raises `Unreadable` for too wide
+    a record.
     """
     flat: dict[str, Any] = {}
 
     def enter(values: dict[str, Any], prefix: str) -> None:
         for key, value in values.items():
-            path = prefix + key
+            path = f"{prefix}{key}"
             if not known and (len(path) > MAX_PATH_LENGTH or len(flat) >= MAX_FIELDS):
                 raise Unreadable(UnreadableReason.TOO_WIDE)
-            if isinstance(value, dict) and (not known or path in known.parents):
+            if isinstance(value, dict) and (path in known.parents if known else path not in maps):
                 enter(value, path + ".")
             else:
                 flat[path] = value

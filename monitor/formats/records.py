@@ -1,6 +1,5 @@
 """Read decoded records into columns named by path."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
@@ -8,17 +7,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.data.cells import TYPED_AS_TEXT, as_numbers, is_text, plain, text_of
+from dqwatch.models.data.cells import TYPED_AS_TEXT, as_numbers, is_mostly_text, is_text, plain, text_of, to_array
 from dqwatch.models.data.columns import Column
 from dqwatch.models.errors import InputError
 from dqwatch.models.profiling.roles import MAX_COLUMNS
+from dqwatch.models.structure.keyed_objects import keyed_paths
 from dqwatch.monitor.formats.batch import (
+    MAX_NEW_FIELDS,
     MAX_RECORD_BYTES,
     Batch,
     Unreadable,
     UnreadableReason,
     required_names,
-    to_array,
 )
 from dqwatch.monitor.formats.codec import Codec, Editable
 from dqwatch.monitor.formats.envelopes.editing import open_record
@@ -26,9 +26,8 @@ from dqwatch.monitor.formats.envelopes.unwrapping import unwrap, withheld
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.json.fast_path import JsonFastPath
 from dqwatch.monitor.formats.paths import Paths, flatten
+from dqwatch.monitor.formats.tabulation import Tabulation
 
-# Tracked in one batch. Set by hand: ample for a new schema, and a bound where every record brings new keys.
-_MAX_NEW_FIELDS = 200
 # Records that must have a field for it to be trained on. Set by hand: a key that only one has is likely data.
 _LEAST_RECORDS_WITH_FIELD = 2
 _NO_PATHS = Paths(())
@@ -44,12 +43,14 @@ class RecordReader:
     """Decodes message bodies into a table of one model's columns, and opens single messages for repair."""
 
     def __init__(self, columns: Sequence[Column], codec: Codec = JSON) -> None:
-        self.columns = columns
+        has_containers = any(column.is_container for column in columns)
+        self.columns = columns = [column for column in columns if not column.inner]
         self.codec = codec
         self.names = [column.name for column in columns]
+        self._unquoted = {column.name for column in columns if column.unquoted}
         self._known = set(self.names)
         self._required = required_names(columns)
-        self._paths = Paths(self.names)
+        self._paths = Paths(self.names, has_containers)
         self._pick = itemgetter(*self.names) if len(columns) > 1 else lambda record: (record[self.names[0]],)
         self._fast_path = JsonFastPath.of(columns) if codec is JSON else None
 
@@ -61,7 +62,7 @@ class RecordReader:
         batch = None if refused else self._at_once(bodies)
         if batch is None:
             batch = self._one_by_one(bodies, refused or {})
-        for name, array in zip(self.names, batch.table.columns):
+        for name, array in zip(batch.table.column_names, batch.table.columns):
             if (mask := withheld(plain(array))) is not None:
                 batch.hidden[name] = mask
         return batch
@@ -83,7 +84,8 @@ class RecordReader:
 
     def _one_by_one(self, bodies: Sequence[bytes | None], refused: Mapping[int, UnreadableReason]) -> Batch:
         batch = Batch(pa.table({}))
-        cells: list[Any] = []  # row after row
+        rows = Tabulation(tuple(self.names))
+        cells = rows.usual_cells
         known = self._known
         pick = self._pick
         codec = self.codec
@@ -99,79 +101,92 @@ class RecordReader:
                 if record is None:
                     batch.passed.add(at)
                 else:
-                    cells += self._irregular(record, at - len(batch.passed), batch)
+                    self._add_irregular(record, at - len(batch.passed), batch, rows)
                     if envelope.root or envelope.encodings or envelope.moved:
                         batch.envelopes[at - len(batch.passed)] = envelope
             except Unreadable as error:
                 batch.unreadable[at - len(batch.passed)] = error.reason
-        self._tabulate(cells, batch)
+        self._tabulate(rows, batch)
         return batch
 
     def open(self, body: bytes, batch: Batch, position: int) -> Editable:
         """The record at `position` of a batch that `read` gave, ready for repair inside its envelope, if any."""
         return open_record(self.codec, body, batch.envelopes.get(position), self._paths)
 
-    def _irregular(self, record: dict[str, Any], at: int, batch: Batch) -> tuple[Any, ...]:
-        """The row of a record that is nested or has other fields than the model's. Notes in `batch` how it differs."""
+    def _add_irregular(self, record: dict[str, Any], at: int, batch: Batch, rows: Tabulation) -> None:
+        """Adds a record that is nested or has other fields than the model's. Notes in `batch` how it differs."""
         flat = flatten(record, self._paths)
         if flat.keys() == self._known:
-            return self._pick(flat)
+            rows.usual_cells += self._pick(flat)
+            return
+        unknown = flat.keys() - self._known
         if 2 * len(self._required & flat.keys()) < len(self._required) or (flat and self._known.isdisjoint(flat)):
             batch.foreign.add(at)
         else:
-            for name in sorted(flat.keys() - self._known):
+            for name in sorted(unknown):
                 change = ("new_field", name)
-                tracked = change in batch.changes or len(batch.changes) < _MAX_NEW_FIELDS
+                tracked = change in batch.changes or len(batch.changes) < MAX_NEW_FIELDS
                 if tracked and flat[name] not in (None, {}) and self._paths.can_tell(name):
                     batch.changes.setdefault(change, []).append(at)
-        return tuple(map(flat.get, self.names))
+        rows.add({name: value for name, value in flat.items() if name not in unknown} if unknown else flat)
 
-    def _tabulate(self, cells: list[Any], batch: Batch) -> None:
-        arrays = {}
+    def _tabulate(self, rows: Tabulation, batch: Batch) -> None:
+        """A column that no record has is left out, but for the first, so that the table has its rows."""
+        arrays = {self.names[0]: pa.nulls(len(rows))}
         quoted = {}
-        for at, column in enumerate(self.columns):
-            values = cells[at :: len(self.columns)]
+        for name, having, values in rows.fields():
             kinds = set(map(type, values))
-            arrays[column.name] = array = to_array(values, kinds)
-            if str in kinds and column.unquoted:
-                quoted[column.name] = np.isfinite(as_numbers(array)) & [type(value) is str for value in values]
+            arrays[name] = rows.column(having, values, kinds)
+            if str in kinds and name in self._unquoted:
+                found = np.isfinite(as_numbers(to_array(values, kinds))) & [type(value) is str for value in values]
+                quoted[name] = np.flatnonzero(found) if having is None else np.sort(having[found])
         batch.table = pa.table(arrays)
         positions = batch.positions()
         for name, found in quoted.items():
-            batch.changes["quoted_number", name] = [positions[row] for row in np.flatnonzero(found).tolist()]
+            batch.changes["quoted_number", name] = [positions[row] for row in found.tolist()]
 
 
 def read_all_fields(bodies: Sequence[bytes | None], codec: Codec = JSON) -> Batch:
     """Decode bodies for training, where no columns are known yet: a column for each path that the records have.
 
-    A path that only one of several records has is left out. Raises `InputError` past `MAX_COLUMNS`.
+    An array or a map is one cell of JSON. Raises `InputError` past `MAX_COLUMNS`.
     """
     batch = Batch(pa.table({}))
-    records = []
+    records = {}
     for at, body in enumerate(bodies):
         try:
             envelope, record = unwrap(None if body is None else _decoded(codec, body), _NO_PATHS)
             batch.schemaless |= envelope.schemaless and codec is JSON
+            batch.snapshots += envelope.snapshot
             if record is None:
                 batch.passed.add(at)
             else:
-                records.append(flatten(record))
+                records[at - len(batch.passed)] = record
         except Unreadable as error:
             batch.unreadable[at - len(batch.passed)] = error.reason
-    seen = Counter(name for record in records for name in record)
-    least = min(_LEAST_RECORDS_WITH_FIELD, len(records))
-    names = [name for name, count in seen.items() if count >= least and name == text_of(name)]
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"the records have {len(names):,} different fields, and the limit is {MAX_COLUMNS:,}")
+    maps = keyed_paths([*records.values()])
+    rows = Tabulation()
+    for position, record in records.items():
+        try:
+            rows.add(flatten(record, maps=maps))
+        except Unreadable as error:
+            batch.unreadable[position] = error.reason
+    batch.table = training_table(rows)
+    return batch
+
+
+def training_table(rows: Tabulation) -> pa.Table:
+    """With the marks of text. A path that only one of several records has is left out."""
+    least = min(_LEAST_RECORDS_WITH_FIELD, len(rows))
+    found = [field for field in rows.fields() if len(field[2]) >= least and field[0] == text_of(field[0])]
+    if len(found) > MAX_COLUMNS:
+        raise InputError(f"the records have {len(found):,} different fields, and the limit is {MAX_COLUMNS:,}")
     fields = []
     arrays = []
-    for name in names:
-        values = [record.get(name) for record in records]
-        kinds = Counter(map(type, values))
-        array = to_array(values, set(kinds))
+    for name, having, values in found:
+        kinds = set(map(type, values))
+        array = rows.column(having, values, kinds)
         mask = withheld(array)
         arrays.append(array if mask is None else array.take(pa.array(np.arange(len(array)), mask=mask)))
-        mostly_text = kinds[str] > kinds[int] + kinds[float]
-        fields.append(pa.field(name, array.type, metadata=TYPED_AS_TEXT if mostly_text else None))
-    batch.table = pa.table(arrays, schema=pa.schema(fields))
-    return batch
+        fields.append(pa.field(name, array.type, metadata=TYPED_AS_TEXT if is_mostly_text(values, kinds) else None))
+    return pa.table(arrays, schema=pa.schema(fields))

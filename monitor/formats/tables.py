@@ -1,6 +1,7 @@
 """Arrow tables. Structs are read by path, and a repaired table keeps its schema."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from datetime import timedelta
 from functools import cache, partial
 from operator import attrgetter
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from dqwatch.models.data.cells import TYPED_AS_TEXT, is_text
 from dqwatch.models.data.findings import ReportedFinding
+from dqwatch.models.data.forms.catalogue import CLOCK
 from dqwatch.models.data.repairs import Repair
 from dqwatch.monitor.formats.values import repaired_values, with_repair
 
@@ -65,7 +67,7 @@ def edits_of(table: pa.Table, repairs: Mapping[int, list[Repair]]) -> tuple[Edit
 
     @cache
     def new_cell(name: str, text: str | None) -> pa.Array:
-        return _cast(text, fields[name])
+        return cast_cell(text, fields[name])
 
     def make(cells: dict[str, Any], repair: Repair, row: int) -> None:
         name = repair.path.field
@@ -99,7 +101,7 @@ def _converted(field: pa.Field, repair: Repair, old: object) -> object:
             field = kind.field(step)
         else:
             field = kind.item_field if pa.types.is_map(kind) else kind.value_field
-    return _cast(repair.text, field)[0].as_py()
+    return cast_cell(repair.text, field)[0].as_py()
 
 
 def _orphans(cells: pa.ChunkedArray, path: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -114,14 +116,21 @@ def _plain(field: pa.Field) -> pa.DataType:
     return field.type.value_type if pa.types.is_dictionary(field.type) else field.type
 
 
-def _cast(text: str | None, field: pa.Field) -> pa.Array:
+def cast_cell(text: str | None, field: pa.Field) -> pa.Array:
     """An array of that one cell. Raises ValueError where the field cannot hold it."""
     if text is None and not field.nullable:
         raise ValueError("the field cannot be null")
+    if pa.types.is_duration(field.type):
+        return _duration(text).cast(field.type)
     try:
         return pa.array([text], pa.string()).cast(_plain(field))
     except pa.ArrowNotImplementedError as error:
         raise ValueError("no repair is written as this type") from error
+
+
+def _duration(text: str | None) -> pa.Array:
+    (seconds,) = CLOCK.read(pa.array([text], pa.string())).tolist()
+    return pa.array([None if text is None else timedelta(seconds=seconds)], pa.duration("us"))  # NaN is a ValueError
 
 
 def edited(table: pa.Table, edits: Edits) -> pa.Table:

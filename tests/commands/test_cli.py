@@ -47,7 +47,7 @@ def test_train_shows_roles_takes_overrides_and_keeps_a_given_graph(folder):
     assert "total = subtotal + shipping_fee - discount" in done.stdout
     model = store.load(folder / "m")
     assert model.provenance.recipe.graph.edges == (("customer.city", "discount"),)
-    cascade = model.method.cascade
+    cascade = model.parts[0].method.cascade
     discount, city = (cascade.encoder.node_of[model.names.index(name)] for name in ("discount", "customer.city"))
     assert cascade.dquag.neighbours[discount, 0] == city
 

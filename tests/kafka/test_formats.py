@@ -106,7 +106,7 @@ def test_training_takes_partitions_side_by_side(kafka):
     topic, bodies = kafka.new_topic(3, {"retention.ms": "-1"}), [b"%d" % at for at in range(9000)]
     kafka.send(topic, [message | {"timestamp": 1 + at} for at, message in enumerate(keyed(bodies, 3))])
     for bounds, expected in ((Bounds(), bodies), (Bounds(latest=600), bodies[-600:])):
-        assert [body for some in read_range(Cluster(kafka.brokers, {}), topic, bounds) for body in some] == expected
+        assert [body for some, _ in read_range(Cluster(kafka.brokers, {}), topic, bounds) for body in some] == expected
 
 
 def test_a_header_name_that_is_not_utf8_stops_nothing(kafka, start_monitor, good_orders):

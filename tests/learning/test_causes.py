@@ -1,5 +1,7 @@
 """Every cause in the catalogue, through each part that it has. A new cause is tested by being listed there."""
 
+from functools import partial
+
 import msgspec
 import numpy as np
 import pytest
@@ -35,7 +37,7 @@ def evaluated(model, good_orders):
         for cause in KNOWN_CAUSES:
             patch.setattr(cause, "explain", recording(cause))
         trials = [*evaluate(model, table_of(good_orders[:2000]), 40, np.random.default_rng(0))]
-        optional = [msgspec.structs.replace(column, required=False) for column in model.columns]
+        optional = partial(msgspec.structs.replace, required=False)
         store.with_columns(model, optional).check(table_of([good_orders[0] | {"discount": "N/A"}]))
     return trials, sentences
 
@@ -57,8 +59,8 @@ def test_a_known_cause_is_recognised_undone_and_explained(evaluated, cause):
 
 @each_of(CAUSES)
 def test_training_spoils_only_the_rows_that_it_means_to(model, good_orders, cause):
-    clean = model.framer.frame(model.framer.arrays(table_of(good_orders[:400])))
-    rows = CleanRows(model.method.cascade.encoder, clean, np.random.default_rng(0))
+    clean = model.parts[0].framer.frame(model.parts[0].framer.arrays(table_of(good_orders[:400])))
+    rows = CleanRows(model.parts[0].method.cascade.encoder, clean, np.random.default_rng(0))
     meant = np.arange(200)
     for corruption in cause.corruptions(rows):
         frame = Frame(clean.values.copy(), clean.states.copy())

@@ -14,8 +14,8 @@ SPLITS = 4000
 @pytest.fixture(scope="module")
 def clean_scores(model):
     """Real row scores. Most rows tie as cleared, so ties are broken at random, as the lower bound needs."""
-    framer = model.framer
-    scores = model.method.cascade.row_scores(framer.frame(framer.arrays(table_of(some_orders(8000, seed=5)))))
+    framer = model.parts[0].framer
+    scores = model.parts[0].method.cascade.row_scores(framer.frame(framer.arrays(table_of(some_orders(8000, seed=5)))))
     return scores + np.random.default_rng(0).uniform(0, 1e-6, len(scores))
 
 
@@ -62,10 +62,10 @@ def test_on_a_noisy_table_the_quantile_decides_and_keeps_the_rate_from_both_side
     held_out = model.provenance.held_out
     above = math.floor(rate * (held_out + 1))
     least, most = beta.ppf([0.001, 0.999], above, held_out + 1 - above)  # of one model's own rate
-    scores = model.method.cascade.row_scores(model.framer.frame(model.framer.arrays(new)))
+    scores = model.parts[0].method.cascade.row_scores(model.parts[0].framer.frame(model.parts[0].framer.arrays(new)))
     assert (
-        np.mean(scores > model.method.cascade.constants.least_threshold) > most
+        np.mean(scores > model.parts[0].method.cascade.constants.least_threshold) > most
     )  # so it would fail with no calibration
     assert least < len({finding.row for finding in model.check(new).reported()}) / len(new) < most
-    assert len(model.method.reference) == held_out  # also the rows that look like a wrong scale
+    assert len(model.parts[0].method.reference) == held_out  # also the rows that look like a wrong scale
     assert not any(finding.applied for finding in model.check(new, LIKELY).reported())

@@ -8,7 +8,6 @@ from dqwatch.models import placement, store, training
 from dqwatch.models.data.calendar import date_part
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.profiling.relations import FunctionalDependency
-from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from tests.helpers import some_orders, table_of, times_swapped
 from tests.learning.test_methods import ALL, MIXED, RECIPES, train
@@ -24,13 +23,13 @@ def cells_of(model, table):
 
 
 def frame_on(model, device):
-    frame = model.framer.frame(model.framer.arrays(TABLE))
+    frame = model.parts[0].framer.frame(model.parts[0].framer.arrays(TABLE))
     return Frame(*(torch.from_numpy(array).to(device) for array in (frame.values, frame.states)))
 
 
 def test_encoding_with_tensors_gives_the_verdicts_of_numpy(model, model_path):
     with_tensors = store.load(model_path)
-    with_tensors.method.cascade.on_device = True
+    with_tensors.parts[0].method.cascade.on_device = True
     assert cells_of(with_tensors, TABLE) == cells_of(model, TABLE)
 
 
@@ -47,15 +46,15 @@ def test_dates_and_lookups_on_two_keys_work_on_tensors():
 def test_the_work_that_every_row_costs_never_waits_for_the_device(model_path):
     """PyTorch's meta device holds no values: it raises where a GPU would be waited for, or mixed with the CPU."""
     model = store.load(model_path, torch.device("meta"))
-    assert model.method.cascade.prefilter
-    unclear, _, _ = model.method.cascade.first_look(frame_on(model, "meta"))
+    assert model.parts[0].method.cascade.prefilter
+    unclear, _, _ = model.parts[0].method.cascade.first_look(frame_on(model, "meta"))
     assert (unclear.device.type, *unclear.shape) == ("meta", 5000)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
 def test_auto_leaves_a_card_that_is_found_but_runs_no_kernel(model_path, monkeypatch, caplog):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert placement.load_model(model_path, "auto").method.device.type == "cpu"
+    assert placement.load_model(model_path, "auto").device.type == "cpu"
     assert "the GPU cannot run PyTorch" in caplog.text
 
 
@@ -65,7 +64,7 @@ def test_auto_tries_a_batch_against_the_cpu(model_path, monkeypatch, caplog, fau
     load, card = store.load, torch.device("meta")
     on_card = load(model_path, card) if fault == "fails" else load(model_path)
     if fault == "differs":
-        on_card.method.cascade.dquag.measure.weight.data.neg_()
+        on_card.parts[0].method.cascade.dquag.measure.weight.data.neg_()
     monkeypatch.setattr(placement, "choose_device", lambda name: card)
     monkeypatch.setattr(store, "load", lambda path, device=None: on_card if device else load(path))
     assert (placement.load_model(model_path, "auto") is on_card, logged in caplog.text) == (fault is None, True)
@@ -73,10 +72,16 @@ def test_auto_tries_a_batch_against_the_cpu(model_path, monkeypatch, caplog, fau
 
 def test_the_screen_clears_most_rows_and_hides_almost_nothing(model, model_path):
     unscreened = store.load(model_path)
-    unscreened.method.cascade.prefilter = None
+    unscreened.parts[0].method.cascade.prefilter = None
     screened, whole = cells_of(model, TABLE), cells_of(unscreened, TABLE)
     assert len(screened ^ whole) <= 0.01 * len(whole)
-    assert model.method.cascade.first_look(model.framer.frame(model.framer.arrays(TABLE)))[0].float().mean() < 0.4
+    assert (
+        model.parts[0]
+        .method.cascade.first_look(model.parts[0].framer.frame(model.parts[0].framer.arrays(TABLE)))[0]
+        .float()
+        .mean()
+        < 0.4
+    )
 
 
 @needs_cuda
@@ -89,7 +94,7 @@ def test_each_method_agrees_with_the_cpu(name, tmp_path):
 @needs_cuda
 def test_a_model_trained_on_cuda_keeps_its_guarantee_on_both(tmp_path):
     clean, later = table_of(some_orders(5000, seed=0, first=0)), table_of(some_orders(20_000, seed=2))
-    store.save(there := training.train(clean, profile_columns(clean, {}), device=CUDA), tmp_path / "m")
+    store.save(there := training.train(training.draft(clean), device=CUDA), tmp_path / "m")
     here = store.load(tmp_path / "m")
     assert len(cells_of(there, TABLE) ^ cells_of(here, TABLE)) <= 1e-4 * TABLE.num_rows * TABLE.num_columns
     assert all(len({row for row, _, _ in cells_of(model, later)}) <= 0.015 * len(later) for model in (there, here))
@@ -99,9 +104,9 @@ def test_a_model_trained_on_cuda_keeps_its_guarantee_on_both(tmp_path):
 def test_cuda_is_not_waited_for_in_the_first_look(model_path):
     model = store.load(model_path, CUDA)
     frame = frame_on(model, CUDA)
-    model.method.cascade.first_look(frame)  # copies the tables
+    model.parts[0].method.cascade.first_look(frame)  # copies the tables
     torch.cuda.set_sync_debug_mode("error")
     try:
-        assert model.method.cascade.first_look(frame)[0].is_cuda
+        assert model.parts[0].method.cascade.first_look(frame)[0].is_cuda
     finally:
         torch.cuda.set_sync_debug_mode("default")

@@ -10,7 +10,6 @@ import torch
 from dqwatch.models import store, training
 from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.methods.published.dquag import outlying_cells, weighted_loss
-from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.models.recipe import GivenGraph, GraphLayers, MethodName, Recipe
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.incidents.ratio_test import RatioTest
@@ -28,7 +27,7 @@ ALL = RepairPolicy(RepairMode.ALL)
 
 
 def train(recipe):
-    return training.train(TRAINING, profile_columns(TRAINING, {}), recipe)
+    return training.train(training.draft(TRAINING, recipe))
 
 
 @pytest.fixture(scope="module", params=RECIPES)
@@ -80,17 +79,17 @@ def test_it_serves_a_stream_of_odd_records(trained):
 def test_the_same_data_and_seed_give_the_same_file(name):
     table = TRAINING.slice(0, 250)
     recipes = [msgspec.structs.replace(RECIPES[name], seed=seed) for seed in (1, 1, 2)]
-    first, again, other = (training.train(table, profile_columns(table, {}), recipe) for recipe in recipes)
+    first, again, other = (training.train(training.draft(table, recipe)) for recipe in recipes)
     assert store.serialise(first) == store.serialise(again)
-    arrays = first.method.arrays()
-    assert any(not np.array_equal(array, arrays[key]) for key, array in other.method.arrays().items())
+    arrays = first.parts[0].method.arrays()
+    assert any(not np.array_equal(array, arrays[key]) for key, array in other.parts[0].method.arrays().items())
 
 
 def test_published_dquag_keeps_the_papers_rules():
     graph = GivenGraph("test", (("subtotal", "total"),))
     model = train(Recipe(MethodName.DQUAG, batch_factor=1.6, graph=graph))
-    assert [type(layer).__name__ for layer in model.method.network.layers] == ["GATConv", "GINConv"] * 2
-    assert len(model.method.settings.edges) == 2
+    assert [type(layer).__name__ for layer in model.parts[0].method.network.layers] == ["GATConv", "GINConv"] * 2
+    assert len(model.parts[0].method.settings.edges) == 2
     assert len({finding.row for finding in model.check(TRAINING).reported()}) == pytest.approx(60, abs=12)
     assert [RatioTest(model.usual).alerts(flagged, 100) for flagged in (8, 9)] == [False, True]
 
@@ -108,7 +107,7 @@ def test_the_weighted_loss_discounts_rows_that_are_rebuilt_badly():
 @pytest.mark.parametrize("confidence", [0.8, 0.95])
 def test_published_cdc_covers_each_number_at_its_confidence(confidence):
     table = table_of(some_orders(4000, seed=0, first=0))
-    model = training.train(table, profile_columns(table, {}), Recipe(MethodName.CDC, confidence=confidence))
+    model = training.train(training.draft(table, Recipe(MethodName.CDC, confidence=confidence)))
     findings = model.check(table_of(some_orders(4000))).reported()
     for column in ("unit_price", "total", "customer.city"):
         missed = sum(finding.column == column for finding in findings) / 4000

@@ -9,7 +9,6 @@ from dqwatch.models import store, training
 from dqwatch.models.atomic import replacing
 from dqwatch.models.errors import InputError
 from dqwatch.models.features.codebook import number_codebook
-from dqwatch.models.profiling.roles import profile_columns
 from tests.helpers import some_orders, table_of
 
 
@@ -56,11 +55,11 @@ def test_the_file_keeps_no_identifiers_text_or_one_off_values():
     records = [order | {"note": f"ring bell {at} twice"} for at, order in enumerate(some_orders(300))]
     records[7] |= {"product": "unique-thing", "unit_price": 98765.43}
     table = table_of(records)
-    model = training.train(table, profile_columns(table, {}))
+    model = training.train(training.draft(table))
     content = store.serialise(model)
     assert b"notebook" in content
     assert not any(secret in content for secret in (b"ord-11", b"ring bell", b"unique-thing", b"98765.4"))
-    assert not any(98765.43 in array for array in model.method.arrays().values())
+    assert not any(98765.43 in array for array in model.parts[0].method.arrays().values())
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

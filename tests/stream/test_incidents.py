@@ -6,7 +6,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dqwatch.models import training
 from dqwatch.models.model import UsualRatio
-from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.core.router import Arrivals
 from dqwatch.monitor.core.windows import ErrorPattern, RecordAddress, Window, Windower
 from dqwatch.monitor.demo.orders import in_cents, mistyped
@@ -216,6 +215,6 @@ def test_labels_are_capped_and_hold_no_name_that_training_did_not_see(model, goo
 )
 def test_a_change_in_a_column_that_was_null_or_constant_alerts(before, after, reason):
     table = table_of([order | {"flag": before} for order in some_orders(400, seed=0)])
-    model = training.train(table, profile_columns(table, {}))
+    model = training.train(training.draft(table))
     (event,) = events_of(model, [encode(order | {"flag": after}) for order in some_orders(1000)])
     assert (event.columns, event.reasons[0]) == (["flag"], reason)

@@ -16,7 +16,6 @@ from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.data.spelling import Speller
-from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.commands.train import from_file
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES
@@ -170,7 +169,7 @@ def test_codes_and_arrays_trained_from_csv_are_read_alike_from_json(tmp_path):
         rows = ([*record(at).values()] for at in range(600))
         csv.writer(file).writerows([record(0), *([*row[:3], json.dumps(row[3])] for row in rows)])
     table = gather(from_file(tmp_path / "clean.csv", TextOptions())).table
-    model = training.train(table, profile_columns(table, {}))
+    model = training.train(training.draft(table))
     assert [column.role for column in model.columns] == ["category", "category", "number", "text"]
     bodies = [encode(record(1) | change) for change in ({}, {"items": [None, [1.10]]}, {"zip": 1001}, {"zone": "B"})]
     outcomes = route(model, bodies).outcomes

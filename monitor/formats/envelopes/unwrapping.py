@@ -35,6 +35,7 @@ class Envelope:
     encodings: dict[str, LogicalType] = field(default_factory=dict)  # by path in the message
     moved: dict[str, str] = field(default_factory=dict)  # the path in the message, where the record has another
     schemaless: bool = False  # a change event that does not say what its fields' types are
+    snapshot: bool = False  # a change event that only reads a row as it stood
 
 
 def unwrap(message: dict[str, Any] | None, known: Paths) -> tuple[Envelope, dict[str, Any] | None]:
@@ -50,6 +51,7 @@ def unwrap(message: dict[str, Any] | None, known: Paths) -> tuple[Envelope, dict
     changed = False
     if message and "data" not in outermost and message.keys() >= _CLOUD_EVENT and isinstance(message["data"], dict):
         changed = "iodebeziumop" in message
+        envelope.snapshot = message.get("iodebeziumop") == "r"
         envelope.root = ("data",)
         message = message["data"]
     if message and _is_connect_wrapper(message) and "payload" not in outermost:
@@ -59,6 +61,7 @@ def unwrap(message: dict[str, Any] | None, known: Paths) -> tuple[Envelope, dict
         message = message["payload"]
     if message and (changed or _is_change_event(message)) and "after" not in outermost:
         after = message.get("after")
+        envelope.snapshot |= message.get("op") == "r"
         if isinstance(after, str) and after.startswith("{"):  # MongoDB's connector gives the document as text
             envelope.encodings["after"] = DOCUMENT
             envelope.moved = {name: f"after.{name}" for name in known.leaves}

@@ -43,7 +43,7 @@ class JsonFastPath:
             branch[last] = at
         required = required_names(columns)
         places = {at for at, column in enumerate(columns) if column.name in required}
-        containers = any(column.role in (Role.TEXT, Role.IGNORE) for column in columns)
+        containers = any(column.role in (Role.TEXT, Role.IGNORE) or column.is_container for column in columns)
         try:
             return cls(tree, places, containers) if len(required) > 1 else None
         except ValueError:  # a name that would need escaping

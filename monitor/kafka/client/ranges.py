@@ -1,5 +1,6 @@
 """Read a range of a topic once, for training. It joins no group and commits nothing."""
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,10 +37,13 @@ class Bounds:
     latest: int | None = None
 
 
-def read_range(cluster: Cluster, topic: str, bounds: Bounds, schema_ids: bool = False) -> Iterator[list[bytes | None]]:
+def read_range(
+    cluster: Cluster, topic: str, bounds: Bounds, schema_ids: bool = False
+) -> Iterator[tuple[list[bytes | None], list[float]]]:
     """Bodies in about the order they came: each round takes the same share of every partition, and sorts it by time.
 
-    With `schema_ids`, a schema id that came in a header is put before its body.
+    Each list of bodies comes with their times, in Unix seconds. With `schema_ids`,
+    a schema id that came in a header is put before its body.
     """
     partitions = cluster.partitions(cluster.admin(), topic)
     defaults = {
@@ -59,7 +63,8 @@ def read_range(cluster: Cluster, topic: str, bounds: Bounds, schema_ids: bool = 
             messages = sorted(_messages(consumer, topic, now), key=lambda message: message.timestamp()[1])
             for start in range(0, len(messages), _BODIES_AT_ONCE):
                 some = messages[start : start + _BODIES_AT_ONCE]
-                yield with_schema_prefixes([*map(Message.value, some)], headers_of(some)[0] if schema_ids else ())
+                bodies = with_schema_prefixes([*map(Message.value, some)], headers_of(some)[0] if schema_ids else ())
+                yield bodies, [stamp / 1000 if stamp > 0 else math.nan for _, stamp in map(Message.timestamp, some)]
             most = max(_LARGEST_ROUND, _ROUND_GROWTH * wanted if len(messages) < wanted / _SPARSE_OFFSETS else 0)
             wanted = max(min(wanted * _ROUND_BYTES // (sum(map(len, messages)) + 1), _ROUND_GROWTH * wanted, most), 1)
     except KafkaException as exception:
