@@ -24,12 +24,13 @@ from dqwatch.monitor.cli.options import (
 from dqwatch.monitor.settings import Settings
 
 INCIDENT = 1  # the exit status
+DATA_FORMS = "CSV, Parquet (a file or a folder), JSON, JSON Lines, BOOK.xlsx[#SHEET], or - for standard input."
 _PLANTED_ERRORS = 200  # set by hand: each percentage is then within 7 points 19 times in 20; more take longer
 
 
 def check(
     model: ModelArgument,
-    data: Annotated[Path, typer.Argument(help="Records as CSV, Parquet or JSON Lines.")],
+    data: Annotated[Path, typer.Argument(help=f"Records: {DATA_FORMS}")],
     findings: Annotated[Path | None, option("findings", "Write a row for each wrong cell here.")] = None,
     repaired: Annotated[Path | None, option("repaired", "Write the data, with repairs made, here.")] = None,
     windows: Annotated[Path | None, option("windows", "Write a JSON line for each window here.")] = None,
@@ -55,7 +56,7 @@ def check(
 
 def evaluate(
     model: ModelArgument,
-    data: Annotated[Path, typer.Argument(help="Clean records that the model was not trained on.")],
+    data: Annotated[Path, typer.Argument(help=f"Clean records that training did not see: {DATA_FORMS}")],
     results: Annotated[Path | None, option("results", "Write a JSON line for each column and kind here.")] = None,
     harm: Annotated[Path | None, option("harm", "Write a JSON line for each column and repair mode here.")] = None,
     report: ReportOption = None,

@@ -9,17 +9,17 @@ import msgspec
 
 from dqwatch.models.atomic import replacing
 from dqwatch.models.data.repairs import RepairPolicy
-from dqwatch.models.errors import InputError
 from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.commands.loading import load_for_scoring
 from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.core.verdicts import Status, judge
 from dqwatch.monitor.formats.batch import listed
 from dqwatch.monitor.incidents.events import AlertEvent, timestamp
-from dqwatch.monitor.offline.files.base import DataFile, TextOptions, is_compressed, require_distinct
+from dqwatch.monitor.offline.files.base import DataFile, TextOptions, require_distinct
 from dqwatch.monitor.offline.files.findings_file import findings_writer
 from dqwatch.monitor.offline.files.json_lines import json_lines_writer
-from dqwatch.monitor.offline.files.opening import format_of, open_data
+from dqwatch.monitor.offline.files.opening import open_data, require_same_format
+from dqwatch.monitor.offline.files.source import is_compressed
 from dqwatch.monitor.offline.summary import Summary
 
 # Set by hand, to keep the summary to about a screenful.
@@ -51,8 +51,8 @@ def check(
     require_distinct([model_path, data_path], astuple(outputs))
     model = load_for_scoring(model_path, device)
     data = open_data(data_path, model.columns, options)
-    if outputs.repaired and format_of(outputs.repaired) is not type(data):
-        raise InputError(f"--repaired keeps the input's format, so {outputs.repaired} needs the ending of {data_path}")
+    if outputs.repaired:
+        require_same_format(data, outputs.repaired)
     summary = _check(model, data, outputs, window_size, repair)
     _show(summary, outputs)
     return bool(summary.incidents)
@@ -70,7 +70,7 @@ def _check(model: TrainedModel, data: DataFile, outputs: CheckPaths, window_size
             rewrite = stack.enter_context(data.rewriter(scratch, is_compressed(outputs.repaired)))
         # A file has no topic and no clock.
         now = timestamp(time.time())
-        origin = {"topic": data.path.name, "started_at": now, "time": now}
+        origin = {"topic": data.source.name, "started_at": now, "time": now}
 
         def announce(event: AlertEvent, row: int) -> None:
             write_event(msgspec.structs.asdict(event) | origin | {"row": row})
@@ -84,12 +84,13 @@ def _check(model: TrainedModel, data: DataFile, outputs: CheckPaths, window_size
             if write_findings:
                 write_findings(findings)
         summary.finish()
+        summary.notes[:0] = data.notes
         if data.extra_columns:
             summary.notes.append(f"columns that the model does not know were not checked: {listed(data.extra_columns)}")
         if report:
             from dqwatch.monitor.offline.report.page import render
 
-            report.write_text(render(summary, data.path.name), "utf-8")
+            report.write_text(render(summary, data.source.name), "utf-8")
     return summary
 
 

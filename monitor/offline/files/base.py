@@ -2,10 +2,9 @@
 
 import gzip
 import io
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
@@ -14,17 +13,19 @@ from dqwatch.models.data.columns import Column
 from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.formats.batch import Batch, check_names
+from dqwatch.monitor.offline.files.source import DataSource, split_sheet
 
 # Bounds on a chunk; each format uses those that it can count. Set by hand: large batches cost the least for each
 # record, and these keep the memory in bounds however long or wide the file is.
 CHUNK_ROWS = 16_384
 CHUNK_CELLS = 600_000
 CHUNK_BYTES = 16 * 2**20
+_LEAST_WIDTH = 36  # a narrower table is chunked as if it had so many columns; set by hand, for about `CHUNK_ROWS` rows
 
 
 @dataclass(frozen=True)
 class TextOptions:
-    """What a CSV file cannot say about itself."""
+    """What a CSV file, or the text in a workbook's cells, cannot say about itself."""
 
     encoding: str = "utf-8"
     decimal: str | None = None
@@ -45,13 +46,17 @@ Rewriter = Callable[[Chunk, Mapping[int, list[Repair]]], dict[int, list[Repair]]
 class DataFile(ABC):
     """A file of records in one format, which is read in chunks and can be written again with repairs."""
 
-    def __init__(self, path: Path, columns: Sequence[Column] | None, options: TextOptions) -> None:
+    extensions: tuple[str, ...]  # that a file of this format may have
+    compressible = True  # it may add .gz
+
+    def __init__(self, source: DataSource, columns: Sequence[Column] | None, options: TextOptions) -> None:
         """With a model's `columns` it reads those; with None, all that the file has."""
-        self.path = path
+        self.source = source
         self.columns = columns
         self.options = options
         self.by_name = {column.name: column for column in columns or ()}
         self.extra_columns: list[str] = []
+        self.notes: list[str] = []  # for the user, on what the rewriter could not keep
 
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]:
@@ -63,35 +68,30 @@ class DataFile(ABC):
 
     def check_names(self, names: Sequence[str]) -> None:
         """Note the file's `extra_columns`. Raises `InputError` if a name repeats or a required column is missing."""
-        self.extra_columns = check_names(str(self.path), names, self.columns)
+        self.extra_columns = check_names(str(self.source), names, self.columns)
 
 
-def is_compressed(path: Path) -> bool:
-    """Whether the name ends in .gz. The content is not looked at."""
-    return path.suffix.lower() == ".gz"
+def rows_in_chunk(width: int) -> int:
+    """How many rows a chunk holds of a table that has `width` columns, and whose cells are Python's objects."""
+    return CHUNK_CELLS // max(width, _LEAST_WIDTH)
 
 
-@contextmanager
-def open_bytes(path: Path, mode: str, compressed: bool) -> Iterator[IO[bytes]]:
-    """Open with the `mode` "r" or "w", through gzip if `compressed`. Damaged gzip data raises `InputError`."""
-    try:
-        with gzip.open(path, mode + "b") if compressed else path.open(mode + "b") as file:
-            yield cast(IO[bytes], file)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged or is no gzip file ({error})") from error
+def create_bytes(path: Path, compressed: bool) -> IO[bytes]:
+    """Open for writing, through gzip if `compressed`."""
+    return cast(IO[bytes], gzip.open(path, "wb") if compressed else path.open("wb"))
 
 
-@contextmanager
-def open_text(path: Path, mode: str, compressed: bool, encoding: str) -> Iterator[IO[str]]:
-    """Like `open_bytes`, but as text, whose line endings are not translated."""
-    with open_bytes(path, mode, compressed) as file, io.TextIOWrapper(file, encoding, newline="") as text:
-        yield text
+def create_text(path: Path, compressed: bool, encoding: str) -> IO[str]:
+    """Like `create_bytes`, but as text, whose line endings are not translated."""
+    return io.TextIOWrapper(create_bytes(path, compressed), encoding, newline="")
 
 
 def require_distinct(inputs: Sequence[Path], outputs: Sequence[Path | None]) -> None:
-    """Raise `InputError` if writing an output would destroy an input or another output. None is no output."""
-    taken = {path.resolve() for path in inputs}
+    """Raise `InputError` if writing an output would change an input or destroy another output. None is no output."""
+    taken = {split_sheet(path)[0].resolve() for path in inputs}
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise InputError(f"{path} is named twice: each output needs a file of its own")
+        if any(folder in taken and folder.is_dir() for folder in path.resolve().parents):
+            raise InputError(f"{path} is inside the input folder, where it would be read as a part: put it elsewhere")
         taken.add(path.resolve())

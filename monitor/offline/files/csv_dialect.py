@@ -1,15 +1,22 @@
-"""Work out how a CSV file was saved: its separator, its header row and its decimal mark."""
+"""Work out how a table was saved as text: its separator, its header row and its decimal mark."""
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqwatch.models.data.cells import NUMBER_PATTERN
+from dqwatch.models.data.columns import Column
+from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
 
+SNIFFED_ROWS = 200  # for the separator and the header; set by hand, so that records outnumber any title rows
+# A first row in which more than one name in so many is a number is taken for a record. Set by hand: a header may have
+# a few, such as years.
+_NAMES_PER_NUMBER = 3
 _SEPARATORS = ",;\t|"
 _GROUPING = {".": r"[,'’ \x{a0}\x{202f}]", ",": r"[.'’ \x{a0}\x{202f}]"}  # noqa: RUF001 (Swiss grouping)
 _EITHER = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
@@ -33,14 +40,30 @@ def find_header(lines: list[str], known: Collection[str]) -> tuple[str, int]:
         return count * (usual > 1), usual
 
     separator = max(_SEPARATORS, key=width)
-    rows = list(csv.reader(lines, delimiter=separator))
-    usual = width(separator)[1]
+    return separator, rows_above_header([*csv.reader(lines, delimiter=separator)], width(separator)[1], known)
+
+
+def rows_above_header(rows: Sequence[Sequence[str]], width: int, known: Collection[str]) -> int:
+    """The header is the row with most of the `known` names, or else the first to fill over half the table's `width`."""
     named = [sum(cell.strip() in known for cell in row) for row in rows]
     if any(named):
-        return separator, named.index(max(named))
+        return named.index(max(named))
     # A title fills one cell or a few, even where a spreadsheet has padded its row.
-    filled = (at for at, row in enumerate(rows) if sum(bool(cell.strip()) for cell in row) > usual / 2)
-    return separator, next((at for at in filled if not rows[at][0].startswith("#") or len(rows[at]) == usual), 0)
+    filled = (at for at, row in enumerate(rows) if sum(bool(cell.strip()) for cell in row) > width / 2)
+    return next((at for at in filled if not rows[at][0].startswith("#") or len(rows[at]) == width), 0)
+
+
+def column_places(source: str, header: Sequence[str], known: Collection[str]) -> dict[str, int]:
+    """Where the header has each `known` name. With none known, as in training, where it has each of its names.
+
+    Raises `InputError`, naming `source`, if none are known and the header looks like a record.
+    """
+    names = [name for name in header if name]
+    numeric = sum(bool(re.match(NUMBER_PATTERN, name)) for name in names) > len(names) / _NAMES_PER_NUMBER
+    numbered = all(name.isdecimal() for name in names) and names == sorted(names, key=int)
+    if not known and numeric and not numbered:
+        raise InputError(f"{source} seems to have no header: its first row holds numbers")
+    return {name: at for at, name in enumerate(header) if name in (known or names)}
 
 
 def pads_cells(header: str, separator: str) -> bool:
@@ -68,11 +91,8 @@ def holds_numbers(cells: pa.Array) -> bool:
     return len(_matching(filled, either)) > _NUMERIC_SHARE * len(filled)
 
 
-def find_decimal_mark(columns: dict[str, pa.Array], separator: str) -> str | None:
-    """The mark, "." or ",", that most numbers in these columns show; None while no number has shown it.
-
-    Raises `InputError` where none shows it, and one such as 1,234 could be read either way.
-    """
+def _find_decimal_mark(columns: dict[str, pa.Array], separator: str) -> str | None:
+    """The mark, "." or ",", that most numbers in these columns show; None while no number has shown it."""
     votes = dict.fromkeys(".,", 0)
     doubtful = None
     for name, cells in columns.items():
@@ -89,7 +109,7 @@ def find_decimal_mark(columns: dict[str, pa.Array], separator: str) -> str | Non
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def with_decimal_point(cells: pa.Array, mark: str) -> pa.Array:
+def _with_decimal_point(cells: pa.Array, mark: str) -> pa.Array:
     """Numbers in the form that the model reads; anything else as it is."""
     body = cells.buffers()[2].to_pybytes()
     if mark == "." and not body.translate(None, b"0123456789.-") and not pc.any(pc.ends_with(cells, "-")).as_py():
@@ -97,3 +117,30 @@ def with_decimal_point(cells: pa.Array, mark: str) -> pa.Array:
     signed = _signed(cells)
     plain = pc.replace_substring(pc.replace_substring_regex(signed, _GROUPING[mark], ""), mark, ".")
     return pc.if_else(pc.match_substring_regex(signed, _written_with(mark)), plain, cells)
+
+
+class NumberTexts:
+    """Numbers as one file writes them in text. With no decimal `mark`, the first that show one settle it."""
+
+    def __init__(self, known: Mapping[str, Column], mark: str | None, separator: str = ",") -> None:
+        self._known = known
+        self._mark = mark
+        self._separator = separator
+
+    def read(self, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        """Those of the columns of text that hold numbers, in the form that the model reads.
+
+        Raises `InputError` where no number has shown the mark, and one such as 1,234 could be read either way.
+        """
+        numbers = {
+            name: cells
+            for name, cells in columns.items()
+            if (self._known[name].holds_numbers if self._known else holds_numbers(cells))
+        }
+        self._mark = self._mark or _find_decimal_mark(numbers, self._separator)
+        return {name: _with_decimal_point(cells, self._mark or ".") for name, cells in numbers.items()}
+
+    def written(self, repair: Repair) -> str:
+        """The repair's text, with the file's decimal mark if it is a number."""
+        text = repair.text or ""
+        return text.replace(".", self._mark or ".") if isinstance(repair.value, float) else text

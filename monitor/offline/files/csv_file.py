@@ -2,7 +2,7 @@
 
 import codecs
 import csv
-import re
+import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,28 +13,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from dqwatch.models.data.cells import NUMBER_PATTERN
 from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, Batch, UnreadableReason
 from dqwatch.monitor.formats.embedded import edited_string
 from dqwatch.monitor.formats.values import repaired_values
 from dqwatch.monitor.offline.files import csv_dialect
-from dqwatch.monitor.offline.files.base import (
-    CHUNK_BYTES,
-    CHUNK_CELLS,
-    Chunk,
-    DataFile,
-    Rewriter,
-    is_compressed,
-    open_text,
-)
+from dqwatch.monitor.offline.files.base import CHUNK_BYTES, Chunk, DataFile, Rewriter, create_text, rows_in_chunk
 
-_SNIFFED_LINES = 200  # for the separator and the header; set by hand, so that records outnumber any title rows
-_LEAST_WIDTH = 36  # a narrower file is chunked as if it had so many columns; set by hand, for about `CHUNK_ROWS` rows
-# A first row in which more than one name in so many is a number is taken for a record. Set by hand: a header may have
-# a few, such as years.
-_NAMES_PER_NUMBER = 3
 _BOM = "\ufeff"
 
 
@@ -51,23 +37,23 @@ class _Part:
 class CsvFile(DataFile):
     """Delimited text, whose separator, header row and decimal mark are worked out from the file itself."""
 
+    extensions = (".csv", ".tsv", ".txt")
     _separator: str
     _padded: bool
     _places: dict[str, int]
-    _decimal: str | None
+    _numbers: csv_dialect.NumberTexts
     _part: _Part
 
     def chunks(self) -> Iterator[Chunk]:
         """Every cell is text, and numbers get a decimal point. A row of the wrong width is unreadable."""
         csv.field_size_limit(MAX_RECORD_BYTES)
         encoding = self.options.encoding
-        self._decimal = self.options.decimal
         try:
-            with open_text(self.path, "r", is_compressed(self.path), encoding) as file:
+            with self.source.open() as data, io.TextIOWrapper(data, encoding, newline="") as file:
                 yield from self._read(iter(lambda: file.readline(MAX_RECORD_BYTES), ""))
         except UnicodeError as error:
             advice = "save it as UTF-8, or name its encoding with --encoding"
-            raise InputError(f"{self.path} is not {encoding} text: {advice}") from error
+            raise InputError(f"{self.source} is not {encoding} text: {advice}") from error
         except LookupError as error:
             raise InputError(f"--encoding {encoding} is no known text encoding") from error
 
@@ -76,24 +62,26 @@ class CsvFile(DataFile):
             self._part.lines.append(line)
             self._part.size += len(line)
             if len(line) == MAX_RECORD_BYTES:
-                raise InputError(f"{self.path} has a line of over {MAX_RECORD_BYTES // 2**20} MiB")
+                raise InputError(f"{self.source} has a line of over {MAX_RECORD_BYTES // 2**20} MiB")
             yield line
 
     def _read(self, lines: Iterator[str]) -> Iterator[Chunk]:
-        start = list(islice(lines, _SNIFFED_LINES))
+        start = list(islice(lines, csv_dialect.SNIFFED_ROWS))
         if not "".join(start).strip():
-            raise InputError(f"{self.path} is empty")
+            raise InputError(f"{self.source} is empty")
         self._part = part = _Part([_BOM] if start[0].startswith(_BOM) else [])
         start[0] = start[0].removeprefix(_BOM)
         self._separator, above = csv_dialect.find_header(start, self.by_name)
         self._padded = csv_dialect.pads_cells(start[above], self._separator)
+        self._numbers = csv_dialect.NumberTexts(self.by_name, self.options.decimal, self._separator)
         noted = self._noted(chain(start, lines))
         reader = csv.reader(noted, delimiter=self._separator, skipinitialspace=self._padded, strict=True)
         try:
             header = [name.strip() for name in next(islice(reader, above, None))]
-            self._take_header(header)
+            self._places = csv_dialect.column_places(str(self.source), header, self.by_name)
+            self.check_names([name for name in header if name])
             begin = len(part.lines)
-            most_rows = CHUNK_CELLS // max(len(header), _LEAST_WIDTH)
+            most_rows = rows_in_chunk(len(header))
             for row in reader:
                 if (row and row[0].strip()) or not csv_dialect.is_blank(row):
                     part.rows.append(row)
@@ -103,17 +91,8 @@ class CsvFile(DataFile):
                     self._part = part = _Part()
                 begin = len(part.lines)
         except csv.Error as error:
-            raise InputError(f"{self.path}, line {reader.line_num}: a quote is out of place ({error})") from error
+            raise InputError(f"{self.source}, line {reader.line_num}: a quote is out of place ({error})") from error
         yield Chunk(self._batch(part.rows, len(header)), part)
-
-    def _take_header(self, header: list[str]) -> None:
-        names = [name for name in header if name]
-        numeric = sum(bool(re.match(NUMBER_PATTERN, name)) for name in names) > len(names) / _NAMES_PER_NUMBER
-        numbered = all(name.isdecimal() for name in names) and names == sorted(names, key=int)
-        if self.columns is None and numeric and not numbered:
-            raise InputError(f"{self.path} seems to have no header: its first row holds numbers")
-        self.check_names(names)
-        self._places = {name: at for at, name in enumerate(header) if name in (self.by_name or names)}
 
     def _batch(self, rows: list[list[str]], width: int) -> Batch:
         least = max(self._places.values(), default=0) + 1
@@ -124,14 +103,7 @@ class CsvFile(DataFile):
         }
         cells = list(zip(*(row for at, row in enumerate(rows) if at not in ragged))) or [()] * width
         arrays = {name: pa.array(cells[at], pa.string()) for name, at in self._places.items()}
-        numbers = {
-            name: array
-            for name, array in arrays.items()
-            if (self.by_name[name].holds_numbers if self.by_name else csv_dialect.holds_numbers(array))
-        }
-        self._decimal = self._decimal or csv_dialect.find_decimal_mark(numbers, self._separator)
-        arrays |= {name: csv_dialect.with_decimal_point(array, self._decimal or ".") for name, array in numbers.items()}
-        return Batch(pa.table(arrays), ragged)
+        return Batch(pa.table(arrays | self._numbers.read(arrays)), ragged)
 
     @contextmanager
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
@@ -150,7 +122,7 @@ class CsvFile(DataFile):
             file.write("".join(part.lines))
             return written
 
-        with open_text(path, "w", compressed, self.options.encoding) as file:
+        with create_text(path, compressed, self.options.encoding) as file:
             yield write
 
     def _make(self, row: list[str], cells: dict[str, str | int], repair: Repair) -> None:
@@ -165,7 +137,7 @@ class CsvFile(DataFile):
         elif repair.source and not repair.source.steps and repair.source.field in self._places:
             cells[name] = self._places[repair.source.field]
         else:
-            cells[name] = text.replace(".", self._decimal or ".") if isinstance(repair.value, float) else text
+            cells[name] = self._numbers.written(repair)
 
     def _repaired(self, text: str, row: list[str], cells: Mapping[str, str | int]) -> str:
         """The other cells keep their quotes, and the row its line ending."""

@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 
 from dqwatch.models.atomic import replacing
-from dqwatch.monitor.offline.files.base import is_compressed, open_bytes
+from dqwatch.monitor.offline.files.base import create_bytes
+from dqwatch.monitor.offline.files.source import is_compressed
 
 
 @contextmanager
@@ -19,5 +20,5 @@ def json_lines_writer(path: Path | None) -> Iterator[Callable[[object], object]]
     if path is None:
         yield lambda line: None
         return
-    with replacing(path) as scratch, open_bytes(scratch, "w", is_compressed(path)) as file:
+    with replacing(path) as scratch, create_bytes(scratch, is_compressed(path)) as file:
         yield lambda line: file.write(msgspec.json.encode(line) + b"\n")

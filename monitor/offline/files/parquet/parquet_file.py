@@ -18,31 +18,49 @@ from dqwatch.monitor.offline.files.base import CHUNK_CELLS, Chunk, DataFile, Rew
 _CHUNK_CELLS = 2 * CHUNK_CELLS  # Arrow's cells take less room than the Python strings of a CSV file
 _LEAST_WIDTH = 18  # a narrower file is chunked as if it had so many columns, which bounds the rows
 _BUFFER_BYTES = 2**20  # so that a column of a large row group is not read whole
+_DASK_INDEX = "__null_dask_index__"  # no field of the records
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
+    """The file, for reading in batches. Damage that shows at any time in the block raises `InputError`."""
+    try:
+        with pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            yield file
+    except (pa.ArrowInvalid, OSError) as error:
+        raise InputError(f"{path} is damaged or is no Parquet file ({error})") from error
+
+
+def read_tables(path: Path, rows: int) -> Iterator[pa.Table]:
+    """The file's rows, in tables of at most so many."""
+    with open_parquet(path) as file:
+        yield from map(pa.table, file.iter_batches(rows, use_threads=False))
 
 
 class ParquetFile(DataFile):
     """Typed columns, with the fields of structs read by dotted path. No record of it is unreadable."""
 
-    @cached_property
-    def _file(self) -> pq.ParquetFile:
-        with self._naming_damage():
-            return pq.ParquetFile(self.path, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+    extensions = (".parquet", ".pq")
+    compressible = False
 
-    @contextmanager
-    def _naming_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowInvalid, OSError) as error:
-            raise InputError(f"{self.path} is damaged or is no Parquet file ({error})") from error
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        with open_parquet(self.source.path) as file:
+            return file.schema_arrow
+
+    def _tables(self, rows: int) -> Iterator[pa.Table]:
+        return read_tables(self.source.path, rows)
+
+    def _fields(self, table: pa.Table) -> pa.Table:
+        flat = flattened(table, self.by_name)
+        return flat.drop_columns(_DASK_INDEX) if _DASK_INDEX in flat.column_names else flat
 
     def chunks(self) -> Iterator[Chunk]:
         """Each table has all the file's columns, also those that the model does not know."""
-        names = flattened(self._file.schema_arrow.empty_table(), self.by_name).column_names
+        names = self._fields(self._schema.empty_table()).column_names
         self.check_names(names)
-        with self._naming_damage():
-            for records in self._file.iter_batches(_CHUNK_CELLS // max(len(names), _LEAST_WIDTH), use_threads=False):
-                table = pa.table(records)
-                yield Chunk(Batch(flattened(table, self.by_name)), table)
+        for table in self._tables(_CHUNK_CELLS // max(len(names), _LEAST_WIDTH)):
+            yield Chunk(Batch(self._fields(table)), table)
 
     @contextmanager
     def rewriter(self, path: Path, compressed: bool) -> Iterator[Rewriter]:
@@ -53,5 +71,5 @@ class ParquetFile(DataFile):
             writer.write_table(edited(chunk.original, edits))
             return written
 
-        with pq.ParquetWriter(path, self._file.schema_arrow) as writer:
+        with pq.ParquetWriter(path, self._schema) as writer:
             yield write

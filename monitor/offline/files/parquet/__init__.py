@@ -1,0 +1,1 @@
+"""Parquet, as one file or as a folder of parts."""
