@@ -8,12 +8,14 @@ from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.frame import UNSEEN, Frame
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.fit.smoothing import Smoothing
+from dqwatch.models.profiling.relations import FunctionalDependency
 
 # Set by hand: most spoilt rows have one error, and enough have more for the network to meet those too. New values are
 # common enough to learn from, and rare enough to leave most rows their context.
 _MOST_ERRORS = 3  # in a row
 _FURTHER_ERROR = 0.2  # the chance that a spoilt row gets one more
 _NEW_VALUES = 0.01  # the share of an open category's cells that get a right value which training has not seen
+_NEW_TWINS = 0.05  # the same for two that follow from each other, such as a code and its name, which come new together
 
 
 class Corrupter:
@@ -23,6 +25,9 @@ class Corrupter:
         self._rng = rng
         self._clean = CleanRows(encoder, clean, rng)
         self._smoothing = Smoothing(encoder)
+        lookups = {one.members for one in encoder.relations if isinstance(one, FunctionalDependency)}
+        twins = (pair for pair in sorted(lookups) if pair < pair[::-1] and pair[::-1] in lookups)
+        self._twins = [[*pair] for pair in twins if self._clean.open[[*pair]].all()]
         self._corruptions = [one for cause in CAUSES for one in cause.corruptions(self._clean) if len(one.columns)]
 
     def plant(self, rows: np.ndarray, share: float) -> tuple[Frame, np.ndarray]:
@@ -56,6 +61,8 @@ class Corrupter:
         growing = self._clean.open
         new = np.zeros_like(wrong)
         new[growing] = self._rng.random((growing.sum(), len(frame))) < _NEW_VALUES
+        for pair in self._twins:
+            new[pair] |= self._rng.random(len(frame)) < _NEW_TWINS
         new &= ~wrong & (frame.states == CellState.OK)
         frame.states[new] = CellState.NEW
         frame.values[new] = np.nan

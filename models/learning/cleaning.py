@@ -67,7 +67,7 @@ def without_strays(
         own_share = partial(between, progress, done / len(dirty), (done + 1) / len(dirty))
         scout = fit_part(plan, part, split, device, own_share, _SCOUTING_EFFORT)
         assert isinstance(scout.method, Hybrid)
-        scores = item_scores(scout.method, part.framer, part.frame, CASCADE_CONSTANTS, trained_on=True)
+        scores = item_scores(scout.method, part.framer, part.frame, CASCADE_CONSTANTS, trained_on=True)[0]
         rows = np.sort(np.argsort(-scores, kind="stable")[: min(most, np.count_nonzero(scores > _SURELY_WRONG))])
         scout.method.threshold = CASCADE_CONSTANTS.least_threshold
         arrays = [array.take(rows) for array in part.arrays]

@@ -16,7 +16,7 @@ from dqwatch.models.detection import conformal
 from dqwatch.models.errors import InputError
 from dqwatch.models.features.nodes import choose_nodes
 from dqwatch.models.fit import splitting
-from dqwatch.models.learning.part_columns import with_bounds
+from dqwatch.models.learning.part_columns import LEAST_ROWS_FOR_NETWORKS, with_bounds
 from dqwatch.models.learning.plan import PartPlan, Plan
 from dqwatch.models.methods.base import Method, ScoringMethod, TrainingSet
 from dqwatch.models.methods.hybrid_training import learn_hybrid
@@ -31,7 +31,6 @@ from dqwatch.models.structure.record_types import UNKNOWN_TYPE
 
 # These are set by hand.
 _SAMPLE_ROWS = 40_000  # on which training tries its own repairs; more would take longer than they teach
-_LEAST_ROWS = 400  # of a type or a level, for it to get networks: with fewer, half of them would have to be held out
 _LEAST_RECORDS = 30
 _MOST_HELD_OUT = 0.4  # of a small type's rows
 _MOST_ITEMS = 300_000  # to fit one level's networks on, which bounds their memory
@@ -76,7 +75,7 @@ def split_records(plan: Plan) -> Split:
 def has_networks(plan: Plan, part: PartPlan) -> bool:
     """Whether the part has enough rows for networks, and anything of its own for them to judge."""
     measured = any(column.role in (Role.NUMBER, Role.CATEGORY) and not column.borrowed for column in part.columns)
-    enough = len(part.records) >= _LEAST_ROWS or (part.level, part.record_type) == (RECORDS, None)
+    enough = len(part.records) >= LEAST_ROWS_FOR_NETWORKS or (part.level, part.record_type) == (RECORDS, None)
     # The items of a few long arrays could not be split into rows to fit on and rows to hold out.
     enough &= len(np.unique(part.records)) >= _LEAST_RECORDS
     return measured and enough and part.record_type != UNKNOWN_TYPE
@@ -123,7 +122,7 @@ def fit_part(
             assert isinstance(method, ScoringMethod)
             scores = item_scores(method, framer, training_set.later, CASCADE_CONSTANTS, trained_on=True)
             lengths = np.bincount(part.records)[part.records[held_out]]
-            items = ItemCalibration(scores.astype(np.float32), lengths.astype(np.int32), rate, CASCADE_CONSTANTS)
+            items = ItemCalibration(scores, lengths.astype(np.int32), rate, CASCADE_CONSTANTS)
     return Part(framer, method, part.level, part.record_type, part.containers, part.aggregates, items)
 
 

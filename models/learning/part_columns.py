@@ -19,6 +19,7 @@ from dqwatch.models.structure.shredding import ABSENT, Level
 
 # All of these are set by hand: the fewer rows a claim rests on, the more right records break it.
 _LEAST_ROWS = 30  # for any claim: that a field is required, or that its values have a shape or a range
+LEAST_ROWS_FOR_NETWORKS = 400  # of a type or a level: with fewer, half of them would have to be held out
 _ROWS_TO_CLOSE = 200  # for a category that has a one-off value to count as complete, and for a number's own digits
 _ROWS_FOR_SIGN = 100  # for a number that was never negative to be held to that
 _RANGE_MARGIN = 5  # where no network judges a number, it may lie this many times its span outside training's range
@@ -88,7 +89,10 @@ def _cautious(column: Column, count: int) -> Column:
 def columns_of_type(
     records: ShreddedRecords, columns: Sequence[Column], types: RecordTypes, kind: int, roles: Mapping[str, Role]
 ) -> list[Column]:
-    """The columns that the records of one type have. They share each column's known values with the other types."""
+    """The columns that the records of one type have. They share each column's known values with the other types.
+
+    Networks get no column that they could learn only from a handful of values.
+    """
     level = records.levels[RECORDS]
     rows = records.rows(RECORDS, kind)
     found = []
@@ -96,7 +100,7 @@ def columns_of_type(
         if column.name == types.field or kind in types.misplaced_in.get(column.name, ()):
             continue
         present = level.sizes[column.name][rows] != ABSENT if column.is_container else _filled(level, column, rows)
-        if not present.any():
+        if present.sum() < (_LEAST_ROWS if len(rows) >= LEAST_ROWS_FOR_NETWORKS and not column.is_container else 1):
             continue
         if column.is_container and len(rows) >= _LEAST_ROWS:
             own = replace(

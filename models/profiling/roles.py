@@ -18,6 +18,7 @@ from dqwatch.models.data.shapes import learn_shape
 from dqwatch.models.errors import InputError
 from dqwatch.models.profiling.categories import MAX_CATEGORIES, MOST, profile_category
 
+_UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 _YEAR = 365.25 * 86400  # seconds
 # The roles that a column with each form may have, its own first.
 _ROLES_OF_FORMS: dict[type, tuple[Role, ...]] = {
@@ -45,6 +46,7 @@ _FEW_AMOUNTS = 8  # likewise of amounts that are written as text
 _FORM_GAIN = 0.01  # of the cells
 _HARDLY_REPEATING_SHARE = 0.6
 _KEY_SHARE = 0.5  # under a name such as `email`
+_UUID_SHARE = 0.2  # of UUIDs, which refer to other records more often than they name a kind of thing
 _MANY_KEYS = 1000  # under such a name, whatever their share
 _BIRTHDAY_DIVISOR = 10  # n random numbers from a range of n ** 2 / this would have about five equal pairs
 _CODED_SHARE = 0.9  # of the texts are one token with a digit in it, in a column of identifiers
@@ -148,6 +150,8 @@ def _role_by_content(name: str, array: pa.Array, form: Form | None) -> Role:
         return Role.TEXT
     if share_of(pc.match_substring_regex(texts, r"^\d{1,4}[/.-]\w{1,3}[/.-]\d{2,4}\b|^\d\d?:\d\d:\d\d")) >= MOST:
         return Role.TEXT  # a date in a local form: which part is the month cannot be known
+    if distinct > _UUID_SHARE * len(texts) and share_of(pc.match_substring_regex(texts, _UUID)) >= MOST:
+        return Role.IDENTIFIER
     if keyed or _hardly_repeat(distinct, len(texts)):
         even = np.ptp(pc.utf8_length(texts).to_numpy()) == 0
         coded = share_of(pc.match_substring_regex(texts, r"^[\w.:-]*\d[\w.:-]*$")) >= _CODED_SHARE

@@ -14,28 +14,31 @@ from dqwatch.models.methods.base import ScoringMethod
 from dqwatch.models.nn.weights import NamedArrays
 from dqwatch.models.profiling.relations import in_broken_relation
 
-# Each class of lengths has this many times the fewest held-out items that the rate needs. Set by hand: more classes
-# follow the lengths more closely, and each is less sure of its threshold.
-_CLASS_MARGIN = 3
 _NEARLY_ONE = 1 - 1e-7  # keeps the inverse of tanh finite
 
 
 def item_scores(
     method: ScoringMethod, framer: Framer, frame: Frame, constants: CascadeConstants, trained_on: bool = False
 ) -> np.ndarray:
-    """Each item's score. A parent's cell counts only where it breaks a relation, as its own table judges the rest."""
+    """[2, item]: each item's score, and its score by rule, where a broken relation in a doubted item is a rule too.
+
+    A parent's cell counts only where it breaks a relation, as its own table judges the rest.
+    """
     borrowed = np.array([column.borrowed for column in framer.columns])[:, None]
-    found = np.full(len(frame), constants.cleared)
+    found = np.full((2, len(frame)), constants.cleared, np.float32)
     for scores in method.scores(frame, trained_on):
         related = in_broken_relation(method.relations, scores.statuses, len(borrowed))
         counted = ~borrowed | (related & (scores.cells < constants.least_by_rule))
         own = np.where(counted, scores.cells, constants.cleared).max(0)
-        found[scores.suspects] = np.where(own == scores.cells.max(0), scores.rows, own)
+        own = np.where(own == scores.cells.max(0), scores.rows, own)
+        broken = related.any(0) & (own > constants.least_threshold)
+        by_rule = np.where(broken, constants.rules.broken_relation, constants.cleared)
+        found[:, scores.suspects] = own, np.where(own > constants.least_by_rule, own, by_rule)
     return found
 
 
 class ItemCalibration:
-    """The scores of held-out clean items, each with the number of items that its record has.
+    """The `item_scores` of held-out clean items, each with the number of items that its record has.
 
     `rate` is the share of clean records that may have a flagged item at this level.
     """
@@ -45,13 +48,16 @@ class ItemCalibration:
         self.lengths = lengths
         self.rate = rate
         self.constants = constants
-        by_rule = scores > constants.least_by_rule
-        self._starts = _class_starts(lengths, _CLASS_MARGIN * conformal.rows_needed(rate))
+        self._starts = _class_starts(lengths, conformal.rows_needed(rate))
         classes = np.searchsorted(self._starts, lengths, "right") - 1
-        odds = self._odds(np.where(by_rule, constants.cleared, scores))
-        self._references = [np.sort(odds[classes == at]) for at in range(len(self._starts))]
+        members = [classes == at for at in range(len(self._starts))]
+        odds = self._odds(scores[0])
+        self._references = [np.sort(odds[own]) for own in members]
         # A null, a wrong type or a broken bound is never right, and is flagged however long its array is.
-        self._by_rule = np.sort(scores[by_rule & (scores < constants.rules.out_of_range)])
+        by_rule = scores[1]
+        soft = (by_rule > constants.least_by_rule) & (by_rule < constants.rules.out_of_range)
+        self._all_by_rule = np.sort(by_rule[soft])
+        self._by_rule = [np.sort(by_rule[soft & own]) for own in members]
 
     def arrays(self) -> NamedArrays:
         """As a model file holds it."""
@@ -59,11 +65,11 @@ class ItemCalibration:
 
     def flagged(self, scores: np.ndarray, records: np.ndarray) -> np.ndarray:
         """The indices, in order, of the items to flag. `records` says which record each item belongs to."""
-        items = np.flatnonzero(scores > self.constants.least_threshold)
+        items = np.flatnonzero(scores[0] > self.constants.least_threshold)
         if not len(items):
             return items
         lengths = np.bincount(records)[records[items]]
-        p_values = self._p_values(scores[items], lengths)
+        p_values = self._p_values(scores[:, items], lengths)
         order = np.lexsort((p_values, records[items]))
         owners = records[items][order]
         ranks = np.arange(len(order)) - np.searchsorted(owners, owners) + 1
@@ -74,22 +80,33 @@ class ItemCalibration:
 
     def _p_values(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Rules and networks are ranked apart, so that a rule which clean items break does not mute the networks."""
-        p_values = np.empty(len(scores))
+        p_values = np.empty(len(lengths))
         classes = np.searchsorted(self._starts, lengths, "right") - 1
-        for at, reference in enumerate(self._references):
-            odds = self._odds(scores[classes == at])
+        rankings = 2 if len(self._all_by_rule) else 1
+        for at in np.unique(classes).tolist():
+            reference = self._references[at]
+            own, by_rule = scores[:, classes == at]
+            odds = self._odds(own)
             # Scores are log odds, so past the last held-out item the tail falls at least so fast (Markov).
-            beyond = np.maximum(odds - reference.max(initial=0), 0)
-            p_values[classes == at] = conformal.p_values(reference, odds) * np.exp(-beyond)
-        by_rule = scores > self.constants.least_by_rule
-        as_high = len(self._by_rule) - np.searchsorted(self._by_rule, scores[by_rule])
-        p_values[by_rule] = as_high / max(len(self.scores), 1)
-        return p_values * (2 if len(self._by_rule) else 1)
+            of_networks = conformal.p_values(reference, odds) * np.exp(-np.maximum(odds - reference.max(initial=0), 0))
+            # A rule that clean items of any length break will be broken in this class too, sooner or later.
+            of_rules = np.maximum(
+                _share_as_high(self._by_rule[at], by_rule, len(reference)),
+                _share_as_high(self._all_by_rule, by_rule, len(self.lengths)),
+            )
+            of_rules[by_rule < self.constants.least_by_rule] = 1
+            p_values[classes == at] = rankings * np.minimum(of_networks, of_rules)
+        return p_values
 
     def _odds(self, scores: np.ndarray) -> np.ndarray:
-        """The networks' log odds, as they were before they were squashed."""
+        """The networks' log odds, as they were before they were squashed; the lowest where a rule has spoken."""
         limit = self.constants.network_limit
-        return limit * np.arctanh(np.clip(scores / limit, -_NEARLY_ONE, _NEARLY_ONE))
+        squashed = np.where(scores > self.constants.least_by_rule, -1, scores.astype(float) / limit)
+        return limit * np.arctanh(np.clip(squashed, -_NEARLY_ONE, _NEARLY_ONE))
+
+
+def _share_as_high(reference: np.ndarray, scores: np.ndarray, items: int) -> np.ndarray:
+    return (len(reference) - np.searchsorted(reference, scores)) / max(items, 1)
 
 
 def _class_starts(lengths: np.ndarray, least: int) -> np.ndarray:

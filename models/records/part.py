@@ -104,7 +104,7 @@ class Part:
         flagged = calibration.flagged(scores, records)
         if not len(flagged):
             return Assessment()
-        by_score = flagged[np.lexsort((-scores[flagged], records[flagged]))]
+        by_score = flagged[np.lexsort((-scores[0, flagged], records[flagged]))]
         ranks = np.arange(len(by_score)) - np.searchsorted(records[by_score], records[by_score])
         overfull = set(records[by_score[ranks == MOST_FLAGGED_ITEMS]].tolist())
         rows = np.sort(by_score[ranks < MOST_FLAGGED_ITEMS])

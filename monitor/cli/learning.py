@@ -10,6 +10,7 @@ from dqwatch.models.data.columns import Role
 from dqwatch.models.errors import InputError
 from dqwatch.models.recipe import NO_TYPES, GraphLayers, MethodName, Recipe
 from dqwatch.monitor.cli.options import (
+    DATA_FORMS,
     AvroSchemaOption,
     ConfigOption,
     DecimalOption,
@@ -39,7 +40,7 @@ _MOST_BATCH_FACTOR = 20  # times 5% is every record
 # The range that the false-flag rate has, as a confidence.
 _LEAST_CONFIDENCE = 0.5
 _MOST_CONFIDENCE = 0.99999
-DataArgument = Annotated[Path | None, typer.Argument(help="Clean records as CSV, Parquet or JSON Lines.")]
+DataArgument = Annotated[Path | None, typer.Argument(help=f"Mostly clean records: {DATA_FORMS}")]
 _BrokersOption = Annotated[str | None, option("brokers", "With --topic, in place of DATA.", metavar="HOST:PORT")]
 _TopicOption = Annotated[list[str] | None, option("topic", "A topic of clean records.")]
 StartOption = Annotated[str | None, option("start", "Read the topic from this offset or ISO 8601 time.")]

@@ -23,6 +23,7 @@ _SECRET_IN_FILE = re.compile(r"(.*(?:password|passphrase|secret|token|user\.info
 # Set by hand, only to refuse a slip of the keyboard.
 _MOST_WINDOW_SIZE = 10_000_000
 _MOST_SEED = 2**32
+DATA_FORMS = "CSV, Parquet (a file or a folder), JSON, JSON Lines, BOOK.xlsx[#SHEET], or - for standard input."
 
 
 def option(name: str, help: str, *aliases: str, **settings: Any) -> Any:

@@ -7,6 +7,7 @@ import typer
 
 from dqwatch.models.data.repairs import RepairMode
 from dqwatch.monitor.cli.options import (
+    DATA_FORMS,
     ColumnRepairOption,
     ConfigOption,
     DecimalOption,
@@ -24,7 +25,6 @@ from dqwatch.monitor.cli.options import (
 from dqwatch.monitor.settings import Settings
 
 INCIDENT = 1  # the exit status
-DATA_FORMS = "CSV, Parquet (a file or a folder), JSON, JSON Lines, BOOK.xlsx[#SHEET], or - for standard input."
 _PLANTED_ERRORS = 200  # set by hand: each percentage is then within 7 points 19 times in 20; more take longer
 
 

@@ -51,8 +51,8 @@ def flattened(table: pa.Table, whole: Container[str] = ()) -> pa.Table:
         if pa.types.is_struct(field.type) and field.name not in whole:
             for inner in zip(field.flatten(), cells.flatten()):
                 yield from leaves(*inner)
-        # pandas saves the index of a filtered table as a column, which is no field of the records.
-        elif not field.name.startswith("__index_level_"):
+        # pandas and Dask save the index of a filtered table as a column, which is no field of the records.
+        elif not field.name.startswith(("__index_level_", "__null_dask_index__")):
             yield field.with_metadata(TYPED_AS_TEXT if is_text(field.type) else {}), cells
 
     found = [leaf for column in zip(table.schema, table.columns) for leaf in leaves(*column)]

@@ -14,14 +14,14 @@ EXAMPLE = ROOT / "examples/faust_app.py"
 # The example, with a quick group, and a monitor that raises at a given record.
 FAULTY = f"""
 import os, runpy
-from dqwatch.monitor.kafka.outlet import Outlet
+from dqwatch.monitor.kafka.sink import Sink
 
-def pass_on(self, messages, *rest, real=Outlet.pass_on):
+def pass_on(self, messages, *rest, real=Sink.pass_on):
     if any(message.key() == os.environ["RAISE_AT"].encode() for message in messages):
         raise RuntimeError("a fault")
     real(self, messages, *rest)
 
-Outlet.pass_on = pass_on
+Sink.pass_on = pass_on
 app = runpy.run_path({str(EXAMPLE)!r})["app"]
 app.conf.broker_session_timeout, app.conf.broker_heartbeat_interval, app.conf.broker_commit_interval = 3, 0.5, 0.2
 app.main()

@@ -18,7 +18,6 @@ from dqwatch.monitor.offline.files.base import CHUNK_CELLS, Chunk, DataFile, Rew
 _CHUNK_CELLS = 2 * CHUNK_CELLS  # Arrow's cells take less room than the Python strings of a CSV file
 _LEAST_WIDTH = 18  # a narrower file is chunked as if it had so many columns, which bounds the rows
 _BUFFER_BYTES = 2**20  # so that a column of a large row group is not read whole
-_DASK_INDEX = "__null_dask_index__"  # no field of the records
 
 
 @contextmanager
@@ -52,8 +51,7 @@ class ParquetFile(DataFile):
         return read_tables(self.source.path, rows)
 
     def _fields(self, table: pa.Table) -> pa.Table:
-        flat = flattened(table, self.by_name)
-        return flat.drop_columns(_DASK_INDEX) if _DASK_INDEX in flat.column_names else flat
+        return flattened(table, self.by_name)
 
     def chunks(self) -> Iterator[Chunk]:
         """Each table has all the file's columns, also those that the model does not know."""

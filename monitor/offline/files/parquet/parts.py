@@ -10,8 +10,8 @@ from urllib.parse import unquote
 import msgspec
 import pyarrow as pa
 
+from dqwatch.models.data.cells import to_array
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.formats.batch import to_array
 
 # Such a table keeps files that it has replaced, and only its log says which they are.
 _TABLE_LOGS = {"_delta_log": "a Delta", "metadata/*.metadata.json*": "an Iceberg", ".hoodie": "a Hudi"}

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from openpyxl.cell.read_only import EMPTY_CELL
 
-from dqwatch.models.data.cells import LARGEST_EXACT, iso_times
+from dqwatch.models.data.cells import LARGEST_EXACT, iso_times, to_array
 from dqwatch.models.data.columns import Column
 from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.formats.batch import Batch, to_array
+from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.formats.embedded import edited_string
 from dqwatch.monitor.formats.values import repaired_values
 from dqwatch.monitor.offline.files import csv_dialect
