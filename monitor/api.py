@@ -19,9 +19,9 @@ from dqwatch.models.nn.devices import choose_device
 from dqwatch.models.placement import load_model
 from dqwatch.models.recipe import MethodName, Recipe
 from dqwatch.monitor.core.verdicts import Status, judge
-from dqwatch.monitor.formats import dataframes, tables
 from dqwatch.monitor.formats.batch import Batch, check_names
 from dqwatch.monitor.formats.paths import Paths
+from dqwatch.monitor.formats.tabular import dataframes, tables
 from dqwatch.monitor.offline.sampling import gather
 from dqwatch.monitor.offline.summary import Summary
 from dqwatch.monitor.settings import LEAST_FALSE_FLAG_RATE, MOST_FALSE_FLAG_RATE, Settings

@@ -142,13 +142,15 @@ def _likeliest_run(odd: np.ndarray, free: np.ndarray, usual: float, share: float
 def _wrong_size(sizes: np.ndarray, odd: np.ndarray, start: int, end: int) -> str | None:
     """Words for a stretch of large or small numbers, unless a real burst could have them."""
     rest = np.delete(sizes, slice(start, end))
-    ratios = np.quantile(sizes[start:end], _UNIT_QUANTILES) / np.quantile(rest, _UNIT_QUANTILES)
-    larger = np.median(sizes[start:end][odd[start:end]]) > np.median(rest)
+    beyond_limit = sizes[start:end][odd[start:end]]
+    larger = np.median(beyond_limit) > np.median(rest)
     direction = "large" if larger else "small"
-    misses = np.abs(np.log(ratios if larger else 1 / ratios) - np.log(_UNITS)[:, None]).max(1)
-    if misses.min() < np.log(_UNIT_TOLERANCE):
-        return f"is {_UNITS[misses.argmin()]:,.0f} times too {direction}"
-    beyond = np.median(sizes[start:end][odd[start:end]]) / np.quantile(rest, 1 - _TAIL if larger else _TAIL)
+    for affected in (sizes[start:end], beyond_limit):  # all of the stretch, or one producer's share of it
+        ratios = np.quantile(affected, _UNIT_QUANTILES) / np.quantile(rest, _UNIT_QUANTILES)
+        misses = np.abs(np.log(ratios if larger else 1 / ratios) - np.log(_UNITS)[:, None]).max(1)
+        if misses.min() < np.log(_UNIT_TOLERANCE):
+            return f"is {_UNITS[misses.argmin()]:,.0f} times too {direction}"
+    beyond = np.median(beyond_limit) / np.quantile(rest, 1 - _TAIL if larger else _TAIL)
     return f"is far too {direction}" if max(beyond, 1 / beyond) >= _FAR else None
 
 

@@ -5,12 +5,14 @@ nobody could mean, such as a lone null in a full column or a one-off typo, come 
 the first kind is scattered over many columns, training leaves out a few of the oddest rows for each of them.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column, Role, Slip
 from dqwatch.models.data.frame import Frame
+from dqwatch.models.data.spelling import Speller
 
 # All of these are set by hand. With looser ones, a clean history would lose its rare records, and flag more like them.
 _EVIDENT_STATES = (CellState.NULL, CellState.INVALID, CellState.NEAR, CellState.ODD)
@@ -22,6 +24,13 @@ _LEAST_ROWS = 8
 _LEAST_SHARE = 0.001
 _ERRORS_PER_EVIDENT = 6
 _MOST_SHARE = 0.1
+# In a history that is known to be dirty, an error may repeat, and so pass for a rare value of a small category.
+_FEW_VALUES = 20  # cover nearly all the cells of such a category
+_NEARLY_ALL = 0.995
+_STRAY_COUNT = 3  # times the evident errors of the usual column: a value that is no commoner may be one of them
+_INFLATED = 2  # times its column's proven errors: up to half of a value that is no commoner may be errors too
+_SLIP_RARITY = 50  # times rarer than the value that it resembles
+_LEAST_SLIPS = 2  # of one value, as typing scatters a word while a true look-alike stands alone
 
 
 def most_strays(columns: Sequence[Column], frame: Frame) -> int:
@@ -40,3 +49,40 @@ def most_strays(columns: Sequence[Column], frame: Frame) -> int:
     if not scattered or rows < max(_LEAST_ROWS, _LEAST_SHARE * len(frame)):
         return 0
     return int(min(_ERRORS_PER_EVIDENT * rows, _MOST_SHARE * len(frame)))
+
+
+def stray_values(columns: Sequence[Column], frame: Frame, most: int) -> Iterator[tuple[int, np.ndarray, str]]:
+    """The rows of a dirty table whose category is an error that repeats, by column and with words for it.
+
+    The networks would learn such a value as a rare right one. `most` is what `most_strays` gave.
+    """
+    stray_count = _STRAY_COUNT * most / _ERRORS_PER_EVIDENT / len(columns)
+    for at, column in enumerate(columns):
+        if column.role is not Role.CATEGORY or column.borrowed:
+            continue
+        codes = frame.values[at]
+        if sum(column.counts[:_FEW_VALUES]) >= _NEARLY_ALL * np.isfinite(codes).sum():
+            slips = np.isin(codes, _scattered_slips(column))
+            common = sum(count > stray_count for count in column.counts)
+            rare = ((codes < 0) | (codes >= common)) & ~slips
+            yield at, np.flatnonzero(slips), "has a typo"
+            yield at, np.flatnonzero(rare), "has a value as rare as the errors are"
+            yield at, _inflating(column, codes, slips | rare), "has a rare value, of which about so many are errors"
+
+
+def _inflating(column: Column, codes: np.ndarray, proven: np.ndarray) -> np.ndarray:
+    """Half the rows of each value that is hardly commoner than its column's `proven` errors.
+
+    An error that lands on a valid value cannot be told from it, and would make a rare one look ordinary.
+    """
+    rare = [code for code, count in enumerate(column.counts) if count <= _INFLATED * proven.sum()]
+    return np.flatnonzero(np.isin(codes, rare) & ~proven)[1::2] if len(rare) < len(column.counts) else np.empty(0, int)
+
+
+def _scattered_slips(column: Column) -> list[int]:
+    by_meant = defaultdict(list)
+    for code, matches in enumerate(Speller(column.values).matches([*column.values])):
+        for match in matches:
+            if match.slip is not Slip.EDIT and column.counts[code] * _SLIP_RARITY <= column.counts[match.code]:
+                by_meant[match.code].append(code)
+    return [code for codes in by_meant.values() if len(codes) >= _LEAST_SLIPS for code in codes]

@@ -13,7 +13,7 @@ from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.fit import splitting
 from dqwatch.models.history.faults import HistoryFault
 from dqwatch.models.history.outages import find_outages
-from dqwatch.models.history.strays import most_strays
+from dqwatch.models.history.strays import most_strays, stray_values
 from dqwatch.models.learning.fitting import between, fit_part, has_networks, split_records
 from dqwatch.models.learning.plan import PartPlan, Plan
 from dqwatch.models.methods.hybrid import Hybrid
@@ -22,7 +22,6 @@ from dqwatch.models.records.item_calibration import item_scores
 # These are set by hand.
 _MOST_LEFT_OUT = 0.5  # of the records, for all outages together: with more, nobody can say which half is right
 _SCOUTING_EFFORT = 0.4  # of the usual training steps, for the networks that only look for stray errors
-_SURELY_WRONG = 1.0  # the score from which such a row is left out
 _WORDS = {
     Reason.MISSING: "is null",
     Reason.WRONG_TYPE: "is not of its type",
@@ -33,6 +32,8 @@ _WORDS = {
     Reason.FORMAT: "is in another form",
     Reason.BROKEN_RELATION: "breaks a relation",
 }
+
+Blamed = dict[tuple[str, str], list[int]]  # records, by a column and the words for what is wrong with it
 
 
 def without_outages(plan: Plan) -> tuple[Plan, list[HistoryFault], list[HistoryFault]]:
@@ -60,25 +61,40 @@ def dirty_parts(plan: Plan) -> list[tuple[PartPlan, int]]:
 def without_strays(
     plan: Plan, dirty: list[tuple[PartPlan, int]], device: torch.device, progress: Callable[[float], None]
 ) -> tuple[Plan, list[HistoryFault]]:
-    """Networks that are briefly trained on all the rows of the `dirty` parts say which of those are the errors."""
+    """First without the wrong values that repeat. Then networks, briefly trained on the rest, point out the others."""
+    blamed: Blamed = defaultdict(list)
+    for part, most in dirty:
+        for at, rows, what in stray_values(part.columns, part.frame, most):
+            blamed[part.columns[at].name, what] += part.records[rows].tolist()
+    plan, repeated = _without(plan, blamed)
+    plan, scouted = _without(plan, _scouted(plan, device, progress))
+    return plan, sorted([*repeated, *scouted], key=lambda fault: -fault.records)
+
+
+def _scouted(plan: Plan, device: torch.device, progress: Callable[[float], None]) -> Blamed:
+    """Each record under its worst finding."""
     split = split_records(plan)
-    blamed: dict[tuple[str, str], list[int]] = defaultdict(list)
+    dirty = dirty_parts(plan)
+    blamed: Blamed = defaultdict(list)
     for done, (part, most) in enumerate(dirty):
         own_share = partial(between, progress, done / len(dirty), (done + 1) / len(dirty))
-        scout = fit_part(plan, part, split, device, own_share, _SCOUTING_EFFORT)
-        assert isinstance(scout.method, Hybrid)
-        scores = item_scores(scout.method, part.framer, part.frame, CASCADE_CONSTANTS, trained_on=True)[0]
-        rows = np.sort(np.argsort(-scores, kind="stable")[: min(most, np.count_nonzero(scores > _SURELY_WRONG))])
-        scout.method.threshold = CASCADE_CONSTANTS.least_threshold
+        scout = fit_part(plan, part, split, device, own_share, _SCOUTING_EFFORT).method
+        assert isinstance(scout, Hybrid)
+        scout.threshold = CASCADE_CONSTANTS.least_threshold
+        scores = item_scores(scout, part.framer, part.frame, CASCADE_CONSTANTS, trained_on=True)[0]
+        rows = np.sort(np.argsort(-scores, kind="stable")[: min(most, int((scores > scout.threshold).sum()))])
         arrays = [array.take(rows) for array in part.arrays]
-        found = scout.method.assess(arrays, part.frame.take(rows), [RepairMode.NONE] * len(arrays))
+        found = scout.assess(arrays, part.frame.take(rows), [RepairMode.NONE] * len(arrays))
         for row, findings in found.findings.items():
             worst = min(findings, key=lambda finding: finding.p_value)
-            blamed[worst.column, _WORDS.get(worst.reason, "does not fit its record")].append(
-                part.records.item(rows[row])
-            )
+            what = _WORDS.get(worst.reason, "does not fit its record")
+            blamed[worst.column, what].append(part.records.item(rows[row]))
+    return blamed
+
+
+def _without(plan: Plan, blamed: Blamed) -> tuple[Plan, list[HistoryFault]]:
     records = np.unique([record for own in blamed.values() for record in own]).astype(int)
     if not len(records) or not splitting.has_rows(plan.table.num_rows - len(records), plan.recipe):
         return plan, []
-    faults = [HistoryFault.of(*kind, np.array(own), plan.timeline) for kind, own in blamed.items()]
-    return plan.without(records), sorted(faults, key=lambda fault: -fault.records)
+    faults = [HistoryFault.of(*kind, np.array(own), plan.timeline) for kind, own in blamed.items() if own]
+    return plan.without(records), faults

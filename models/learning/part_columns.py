@@ -44,18 +44,17 @@ def profile_level(level: Level, layout: Layout, roles: Mapping[str, Role]) -> li
     given = {name: roles[name] for name in singles if name in roles and roles[name] not in CONTAINER_ROLES}
     profiled = profile_columns(table_of(level, singles), given)
     found = {column.name: column for column in profiled}
-    everyone = np.arange(len(level))
     for name in names:
         column = found.get(name) or _container(layout.containers[name], level.sizes[name])
-        present = level.present(name) if column.is_container else _filled(level, column, everyone)
+        present = level.present(name) if column.is_container else _filled(level, column)
         if level.name != RECORDS:
             column = _cautious(replace(column, required=_is_required(present, level.records)), present.sum())
         found[name] = replace(column, inner=layout.is_inner(name))
     return [found[name] for name in names]
 
 
-def _filled(level: Level, column: Column, rows: np.ndarray) -> np.ndarray:
-    return ~cells.nulls(level.array(column.name, rows), column.blanks)
+def _filled(level: Level, column: Column) -> np.ndarray:
+    return ~cells.nulls(level.array(column.name), column.blanks)
 
 
 def _is_required(present: np.ndarray, records: np.ndarray) -> bool:
@@ -86,53 +85,50 @@ def _cautious(column: Column, count: int) -> Column:
     return column
 
 
-def columns_of_type(
-    records: ShreddedRecords, columns: Sequence[Column], types: RecordTypes, kind: int, roles: Mapping[str, Role]
-) -> list[Column]:
-    """The columns that the records of one type have. They share each column's known values with the other types.
+def columns_by_type(
+    records: ShreddedRecords, columns: Sequence[Column], types: RecordTypes, roles: Mapping[str, Role]
+) -> list[list[Column]]:
+    """The columns that the records of each type have. They share each column's known values with the other types.
 
     Networks get no column that they could learn only from a handful of values.
     """
     level = records.levels[RECORDS]
-    rows = records.rows(RECORDS, kind)
-    found = []
-    for column in columns:
-        if column.name == types.field or kind in types.misplaced_in.get(column.name, ()):
-            continue
-        present = level.sizes[column.name][rows] != ABSENT if column.is_container else _filled(level, column, rows)
-        if present.sum() < (_LEAST_ROWS if len(rows) >= LEAST_ROWS_FOR_NETWORKS and not column.is_container else 1):
-            continue
-        if column.is_container and len(rows) >= _LEAST_ROWS:
-            own = replace(
-                _container(records.layout.containers[column.name], level.sizes[column.name][rows]), inner=column.inner
-            )
-        else:
-            own = (
-                column
-                if column.is_container or column.name in roles
-                else _as_this_type_has_it(level, column, rows[present])
-            )
-        required = _is_required(present, rows) or (column.required and bool(present.all()))
-        found.append(_cautious(replace(own, required=required), sum(own.counts) + own.one_offs or int(present.sum())))
+    rows_by_type = [records.rows(RECORDS, kind) for kind in range(len(types.names))]
+    found: list[list[Column]] = [[] for _ in types.names]
+    for column in (column for column in columns if column.name != types.field):
+        filled = level.present(column.name) if column.is_container else _filled(level, column)
+        varies = not column.is_container and column.name not in roles and _may_vary_by_type(level, column, filled)
+        for kind, rows in enumerate(rows_by_type):
+            present = filled[rows]
+            count = int(present.sum())
+            least = _LEAST_ROWS if len(rows) >= LEAST_ROWS_FOR_NETWORKS and not column.is_container else 1
+            if count < least or kind in types.misplaced_in.get(column.name, ()):
+                continue
+            own = column
+            if count >= _LEAST_ROWS and column.is_container:
+                own = _container(records.layout.containers[column.name], level.sizes[column.name][rows])
+            elif count >= _LEAST_ROWS and varies:
+                own = _as_this_type_has_it(level, column, rows[present])
+            required = _is_required(present, rows) or (column.required and count == len(rows))
+            own = replace(own, required=required, inner=column.inner, accepted=column.accepted)
+            found[kind].append(_cautious(own, sum(own.counts) + own.one_offs or count))
     return found
 
 
-def _as_this_type_has_it(level: Level, column: Column, rows: np.ndarray) -> Column:
+def _may_vary_by_type(level: Level, column: Column, filled: np.ndarray) -> bool:
     """One name may hold a number in one type and a word in another, or numbers with other digits."""
-    if len(rows) < _LEAST_ROWS or column.role in (Role.IGNORE, Role.COUNTER, Role.TIME) or column.numbered:
-        return column
+    if column.form or column.numbered or not filled.any() or not (column.shape or column.role is Role.NUMBER):
+        return False
+    numbers = np.isfinite(cells.as_numbers(level.array(column.name).filter(filled))).mean()
+    return column.role is Role.NUMBER or bool(1 - MOST < numbers < MOST)
+
+
+def _as_this_type_has_it(level: Level, column: Column, rows: np.ndarray) -> Column:
     table = table_of(level, [column.name], rows)
-    readable = np.isfinite(cells.as_numbers(table[0].chunk(0))).mean() >= MOST
-    if not readable and column.role is not Role.NUMBER:
+    same = column.role is Role.NUMBER and np.isfinite(cells.as_numbers(table[0].chunk(0))).mean() >= MOST
+    if same and len(rows) < _ROWS_TO_CLOSE:
         return column
-    (own,) = profile_columns(table, {column.name: Role.NUMBER} if readable and column.role is Role.NUMBER else {})
-    if column.role is Role.NUMBER and own.role is Role.NUMBER:
-        return replace(own, inner=column.inner) if len(rows) >= _ROWS_TO_CLOSE and not column.form else column
-    polymorphic = (
-        column.role is Role.NUMBER
-        or np.isfinite(cells.as_numbers(level.array(column.name))).sum() < MOST * level.present(column.name).sum()
-    )
-    return replace(own, inner=column.inner) if polymorphic else column
+    return profile_columns(table, {column.name: Role.NUMBER} if same else {})[0]
 
 
 def type_column(column: Column, types: RecordTypes) -> Column:

@@ -12,7 +12,7 @@ from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.errors import InputError
 from dqwatch.models.history.faults import Timeline
 from dqwatch.models.learning.borrowing import with_borrowed
-from dqwatch.models.learning.part_columns import columns_of_type, profile_level, type_column
+from dqwatch.models.learning.part_columns import columns_by_type, profile_level, type_column
 from dqwatch.models.profiling.roles import MAX_COLUMNS
 from dqwatch.models.recipe import NO_TYPES, MethodName, Recipe
 from dqwatch.models.records.rows import ShreddedRecords
@@ -109,21 +109,9 @@ def draft_plan(table: pa.Table, timeline: Timeline, wishes: Wishes, recipe: Reci
     if structured and recipe.type_field != NO_TYPES:
         types = discover_types(records.levels[RECORDS], by_level[RECORDS], recipe.type_field)
         records.kinds = types.of(records.levels[RECORDS]) if types else None
-    parts = (
-        [
-            _part(
-                records,
-                RECORDS,
-                kind,
-                columns_of_type(records, by_level[RECORDS], types, kind, wishes.roles),
-                by_level,
-                types,
-            )
-            for kind in range(len(types.names))
-        ]
-        if types
-        else [_part(records, RECORDS, None, by_level[RECORDS], by_level, types)]
-    )
+    by_type = dict(enumerate(columns_by_type(records, by_level[RECORDS], types, wishes.roles))) if types else {}
+    parts = [_part(records, RECORDS, kind, own, by_level, types) for kind, own in by_type.items()]
+    parts = parts or [_part(records, RECORDS, None, by_level[RECORDS], by_level, types)]
     if types and types.field:
         parts.append(_part(records, RECORDS, UNKNOWN_TYPE, [type_column(by_name[types.field], types)], {}, None))
     parts += [

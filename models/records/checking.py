@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 from msgspec.structs import replace
 
 from dqwatch.models.causes.base import LONGEST_QUOTE
@@ -78,14 +77,15 @@ class Checker:
 
     def _check_part(self, part: Part, rows: np.ndarray) -> None:
         level = self._records.levels[part.level]
-        hidden = self._check_containers(part, level, rows)
+        closed = self._check_containers(part, level, rows)
         if not part.columns:
             return
         arrays = self._records.arrays(part.level, rows, part.names, part.aggregates)
-        hidden |= {
-            name: mask[rows] for name, mask in self._hidden.items() if name in part.names and level.parent is None
-        }
-        hidden |= self._doubtful_aggregates(part, level, rows, arrays)
+        masks = self._inside(part, closed) | self._doubtful_aggregates(part, closed)
+        masks |= {name: mask for name, mask in self._hidden.items() if part.level == RECORDS and name in part.names}
+        hidden = {name: mask[rows] for name, mask in masks.items()}
+        for aggregate in part.aggregates:  # one that is not known is no missing value
+            hidden[aggregate.name] |= nulls(arrays[part.names.index(aggregate.name)])
         frame = part.frame(arrays, hidden, self._trained_on)
         records = level.records[rows]
         assessment = part.assess(arrays, frame, self._modes(part), records, self._trained_on)
@@ -114,35 +114,36 @@ class Checker:
         ]
 
     def _check_containers(self, part: Part, level: Level, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """Gives masks of the cells inside those that are wrong or withheld, as there is no more to say of them."""
-        routes = self._records.layout.routes
+        """Gives masks, by row of the level, of the containers that are wrong or withheld."""
         closed: dict[str, np.ndarray] = {}
         for column in part.containers:
-            wrong = np.zeros(len(level), bool)
-            outer = [closed[name] for name in routes[column.name].within if name in closed]
+            wrong = level.sizes[column.name] < ABSENT
+            outer = [closed[name] for name in self._records.layout.routes[column.name].within if name in closed]
             for row, finding in container_findings(level, column, rows, self._p_value):
+                wrong[row] = True
                 if not any(mask[row] for mask in outer):
-                    wrong[row] = True
                     self._add(level, row, [finding], ())
-            wrong |= level.sizes[column.name] < ABSENT
             closed |= {column.name: wrong} if wrong.any() else {}
+        return closed
+
+    def _inside(self, part: Part, closed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Masks of the cells inside such containers, as there is no more to say of them."""
+        routes = self._records.layout.routes
         hidden = {}
-        for name in (name for name in part.names if closed and name in routes and routes[name].level == level.name):
-            if masks := [closed[outer][rows] for outer in routes[name].within if outer in closed]:
+        for name in (name for name in part.names if closed and name in routes and routes[name].level == part.level):
+            if masks := [closed[outer] for outer in routes[name].within if outer in closed]:
                 hidden[name] = np.any(masks, axis=0)
         return hidden
 
-    def _doubtful_aggregates(
-        self, part: Part, level: Level, rows: np.ndarray, arrays: list[pa.Array]
-    ) -> dict[str, np.ndarray]:
-        """Masks of the sums that are not known, or that have a flagged item in them."""
+    def _doubtful_aggregates(self, part: Part, closed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Masks of the sums over a wrong container, or with a flagged item in them."""
         hidden = {}
         for aggregate in part.aggregates:
-            doubtful = np.zeros(len(level), bool)
+            items = self._records.levels[aggregate.level]
+            doubtful = np.zeros(len(self._records.levels[part.level]), bool) | closed.get(items.container, False)
             for row, findings in self._by_level.get(aggregate.level, Assessment()).findings.items():
-                if any(finding.column in aggregate.factors for finding in findings):
-                    doubtful[self._records.levels[aggregate.level].parent_rows[row]] = True
-            hidden[aggregate.name] = doubtful[rows] | nulls(arrays[part.names.index(aggregate.name)])
+                doubtful[items.parent_rows[row]] |= any(finding.column in aggregate.factors for finding in findings)
+            hidden[aggregate.name] = doubtful
         return hidden
 
     def _repair_by_sums(self, part: Part, rows: np.ndarray, frame: Frame, own: Assessment) -> None:

@@ -170,8 +170,8 @@ def test_codes_and_arrays_trained_from_csv_are_read_alike_from_json(tmp_path):
         csv.writer(file).writerows([record(0), *([*row[:3], json.dumps(row[3])] for row in rows)])
     table = gather(from_file(tmp_path / "clean.csv", TextOptions())).table
     model = training.train(training.draft(table))
-    assert [column.role for column in model.columns] == ["category", "category", "number", "text"]
-    bodies = [encode(record(1) | change) for change in ({}, {"items": [None, [1.10]]}, {"zip": 1001}, {"zone": "B"})]
+    assert [column.role for column in model.columns] == ["category", "category", "number", "tuple", *["identifier"] * 2]
+    bodies = [encode(record(1) | change) for change in ({}, {"items": [599, {"n": 599}]}, {"zip": 1001}, {"zone": "B"})]
     outcomes = route(model, bodies).outcomes
     assert {at: findings_of(outcome)[0]["column"] for at, outcome in outcomes.items()} == {2: "zip", 3: "zone"}
     assert outcomes[3].value == bodies[0]

@@ -24,7 +24,7 @@ _DONE_BY_ANOTHER = (KafkaError.TOPIC_ALREADY_EXISTS, KafkaError.INVALID_PARTITIO
 
 
 @dataclass(frozen=True)
-class Layout:
+class TopicLayout:
     """What a sink must know of the topics in order to write to them."""
 
     partitions: int  # of the source; the record topics have at least as many
@@ -68,14 +68,14 @@ class Provisioner:
             OutputTopic(topics.state, 1, topic_configs.for_state(source), topic_configs.state_shortfalls, both),
         ]
 
-    def prepare(self, compare: bool) -> Layout:
+    def prepare(self, compare: bool) -> TopicLayout:
         """Creates what is missing. With `compare`, nothing is created while an existing topic falls short."""
         for output in sorted(self.all, key=lambda output: not self._partitions(output.name)):
             self._provide(output, trial=False)
             if compare:
                 self._require_fit(output)
         limits = (int(self._profile(name).settings.get(SIZE_LIMIT, _USUAL_SIZE_LIMIT)) for name in self._records)
-        return Layout(self.source.partitions, min(limits, default=_USUAL_SIZE_LIMIT))
+        return TopicLayout(self.source.partitions, min(limits, default=_USUAL_SIZE_LIMIT))
 
     def examine(self, output: OutputTopic) -> str:
         """What `prepare` would find or do, with nothing changed."""

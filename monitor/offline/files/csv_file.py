@@ -17,7 +17,7 @@ from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES, Batch, UnreadableReason
 from dqwatch.monitor.formats.embedded import edited_string
-from dqwatch.monitor.formats.values import repaired_values
+from dqwatch.monitor.formats.tabular.values import repaired_values
 from dqwatch.monitor.offline.files import csv_dialect
 from dqwatch.monitor.offline.files.base import CHUNK_BYTES, Chunk, DataFile, Rewriter, create_text, rows_in_chunk
 

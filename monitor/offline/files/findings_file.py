@@ -13,7 +13,7 @@ from dqwatch.models.atomic import replacing
 from dqwatch.models.data.cells import NUMBER_PATTERN
 from dqwatch.models.data.findings import ReportedFinding
 from dqwatch.models.errors import InputError
-from dqwatch.monitor.formats.tables import FINDINGS, findings_rows, findings_table
+from dqwatch.monitor.formats.tabular.tables import FINDINGS, findings_rows, findings_table
 from dqwatch.monitor.offline.files.base import create_bytes, create_text
 from dqwatch.monitor.offline.files.csv_file import CsvFile
 from dqwatch.monitor.offline.files.json_file import JsonLinesFile

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.formats.batch import Batch
-from dqwatch.monitor.formats.tables import edited, edits_of, flattened
+from dqwatch.monitor.formats.tabular.tables import edited, edits_of, flattened
 from dqwatch.monitor.offline.files.base import CHUNK_CELLS, Chunk, DataFile, Rewriter
 
 # All set by hand, to trade the cost of each chunk or read against memory.

@@ -19,7 +19,7 @@ from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.formats.embedded import edited_string
-from dqwatch.monitor.formats.values import repaired_values
+from dqwatch.monitor.formats.tabular.values import repaired_values
 from dqwatch.monitor.offline.files import csv_dialect
 from dqwatch.monitor.offline.files.base import Chunk, DataFile, Rewriter, TextOptions, rows_in_chunk
 from dqwatch.monitor.offline.files.source import DataSource, extension_of

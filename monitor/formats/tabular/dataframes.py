@@ -17,9 +17,9 @@ from dqwatch.models.structure.keyed_objects import keyed_paths
 from dqwatch.monitor.formats.batch import UNREADABLE_TEXTS, Unreadable
 from dqwatch.monitor.formats.paths import Paths, flatten
 from dqwatch.monitor.formats.records import training_table
-from dqwatch.monitor.formats.tables import cast_cell, flattened
+from dqwatch.monitor.formats.tabular.tables import cast_cell, flattened
+from dqwatch.monitor.formats.tabular.values import repaired_values, with_repair
 from dqwatch.monitor.formats.tabulation import Tabulation
-from dqwatch.monitor.formats.values import repaired_values, with_repair
 
 
 def arrow_table_of(frame: pd.DataFrame, known: Paths | None) -> pa.Table:

@@ -13,7 +13,7 @@ from dqwatch.models.data.cells import TYPED_AS_TEXT, is_text
 from dqwatch.models.data.findings import ReportedFinding
 from dqwatch.models.data.forms.catalogue import CLOCK
 from dqwatch.models.data.repairs import Repair
-from dqwatch.monitor.formats.values import repaired_values, with_repair
+from dqwatch.monitor.formats.tabular.values import repaired_values, with_repair
 
 Edits = dict[str, dict[int, pa.Array]]  # by path and row, the new cell as an array of one
 FINDINGS = pa.schema(

@@ -1,0 +1,1 @@
+"""Records that come as Arrow tables and pandas data frames."""
