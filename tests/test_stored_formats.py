@@ -16,13 +16,13 @@ from dqwatch.models.recipe import MethodName
 from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.kafka.state_store import decode_entry
-from tests.helpers import LIKELY
+from tests.helpers import LIKELY, results_of
 
 STORED = Path(__file__).with_name("stored")
 EXPECTED = json.loads((STORED / "findings.json").read_text())
 # What each sample gave when it was first stored, or for the older ones when their constants were.
 SCORED = json.loads((STORED / "scores.json").read_text())
-SAMPLES = sorted(path.name for path in STORED.glob("*.model"))
+SAMPLES = sorted(path.name for path in STORED.glob("*.model") if "nested" not in path.name)
 
 
 def judged(name, records, repair):
@@ -48,6 +48,15 @@ def test_a_model_of_format_1_needs_a_witness_too_also_once_it_is_written_again(t
 def test_a_model_of_format_2_keeps_its_witnesses_ids_and_restraints():
     expected = json.loads((STORED / "findings2.json").read_text())
     assert judged("format2-default.model", expected["records"], SAFE_REPAIRS) == expected["findings"]
+
+
+def test_a_model_of_format_3_keeps_its_types_containers_and_forms():
+    expected = json.loads((STORED / "findings3.json").read_text())
+    results = results_of(store.load(STORED / "format3-nested.model"), expected["records"])
+    found = [
+        [f.row, f.column, f.item and [*f.item], f.reason, f.suggested, f.applied] for _, own in results for f in own
+    ]
+    assert found == expected["findings"]
 
 
 def row_scores(model, method):

@@ -18,7 +18,7 @@ groups:
     rules:
       # No `for`: dqwatch has weighed the evidence already. The pause bridges a move of its partitions.
       - alert: DqwatchIncident
-        expr: max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{type!="drift", reason!~"new_field|quoted_number|records_lost"})
+        expr: max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{type!="drift", reason!~"new_field|new_type|quoted_number|records_lost"})
         keep_firing_for: 30s
         labels: {severity: critical}
         annotations:
@@ -26,7 +26,7 @@ groups:
           description: '{{ $labels.reason }} in {{ or $labels.columns "whole records" }}{{ with $labels.segment }}, mostly in segment {{ . }}{{ end }}.'
           runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchincident
       - alert: DqwatchDataChanged
-        expr: max by (job, incident, type, reason, columns) (dqwatch_incident_info{reason=~"shifted|stuck|all_null|new_field|quoted_number"})
+        expr: max by (job, incident, type, reason, columns) (dqwatch_incident_info{reason=~"shifted|stuck|all_null|new_field|new_type|quoted_number"})
         for: 5m
         keep_firing_for: 30s
         labels: {severity: warning}

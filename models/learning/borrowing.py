@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
+from dqwatch.models.data.cells import as_numbers
 from dqwatch.models.data.columns import Column, Role
 from dqwatch.models.data.frame import Framer
 from dqwatch.models.profiling.discovery import discover_relations
@@ -21,6 +22,7 @@ _MOST_PRESENT_CANDIDATES = 16  # of the parent's columns are tried in relations
 _LEAST_PRESENT = 0.5  # of the items must have a parent with a value there
 _MOST_SETTINGS = 3  # small categories, such as a country, that are borrowed even with no relation
 _MOST_SETTING_VALUES = 50
+_SAME_SHARE = 0.9  # of the rows, for two sums to count as one
 _SAMPLE_ROWS = 20_000
 
 
@@ -45,7 +47,7 @@ def with_borrowed(
         return own, ()
     names = [column.name for column in (*own, *inherited)] + [one.name for one in aggregates]
     by_name = dict(zip(names, records.arrays(level, rows, names, aggregates)))
-    sums = {one.name: by_name[one.name] for one in aggregates if by_name[one.name].null_count < len(rows)}
+    sums = _distinct({one.name: by_name[one.name] for one in aggregates})
     summed = profile_columns(pa.table(sums), dict.fromkeys(sums, Role.NUMBER))
     columns = [*own, *(replace(column, borrowed=True) for column in (*inherited, *summed))]
     frame = Framer(columns).frame([by_name[column.name] for column in columns], trained_on=True)
@@ -60,6 +62,17 @@ def with_borrowed(
     wanted.update(sorted(settings, key=lambda name: not types or name != types.field)[:_MOST_SETTINGS])
     kept = [column for column in columns if not column.borrowed or column.name in wanted]
     return kept, tuple(one for one in aggregates if one.name in wanted)
+
+
+def _distinct(sums: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+    """Of sums that are the same, as those of amounts and of quantities times prices are, the first alone."""
+    kept: dict[str, np.ndarray] = {}
+    for name, array in sums.items():
+        values = as_numbers(array)
+        known = np.isfinite(values)
+        if known.any() and all(np.isclose(values, other)[known].mean() < _SAME_SHARE for other in kept.values()):
+            kept[name] = values
+    return {name: sums[name] for name in kept}
 
 
 def _parents_columns(

@@ -41,7 +41,7 @@ class RecordTypes(msgspec.Struct, frozen=True, dict=True):
         if self.field:
             array = records.array(self.field)
             texts = cells.as_codes(array) if self.numbered else cells.as_texts(array)
-            return np.asarray(pc.index_in(texts, self._names).fill_null(UNKNOWN_TYPE).to_numpy())
+            return np.asarray(pc.index_in(texts.fill_null(""), self._names).fill_null(UNKNOWN_TYPE).to_numpy())
         votes = np.zeros((len(self.names), len(records)), np.int16)
         for own, markers in zip(votes, self.markers):
             for name in filter(records.has, markers):

@@ -69,8 +69,9 @@ def _by_field(records: Level, column: Column) -> RecordTypes | None:
     if column.role not in (Role.CATEGORY, Role.NUMBER, Role.IDENTIFIER, Role.TEXT) or column.decimals:
         return None
     array = records.array(column.name)
-    array = array.filter(~cells.nulls(array))
-    counted = pc.value_counts(cells.as_codes(array) if column.holds_numbers else cells.as_texts(array))
+    texts = (cells.as_codes(array) if column.holds_numbers else cells.as_texts(array)).fill_null("")
+    # Where it is usual to have no value there, that is a type of its own.
+    counted = pc.value_counts(texts.filter(pc.not_equal(texts, "")) if column.required else texts)
     counted = pa.table(counted.flatten(), ["value", "count"]).sort_by([("count", "descending"), ("value", "ascending")])
     known = counted.filter(pc.greater(counted["count"], 1))
     if not 0 < len(known) <= MAX_TYPES or pc.sum(known["count"]).as_py() < MOST * len(records):
@@ -93,7 +94,8 @@ def _by_named_field(records: Level, columns: Sequence[Column], name: str) -> Rec
 def _by_fields(records: Level, columns: Sequence[Column]) -> Iterator[RecordTypes]:
     for column in columns:
         likely = column.role is Role.CATEGORY or (column.role is Role.NUMBER and names.names_a_type(column.name))
-        if likely and len(column.values) <= MAX_TYPES and (types := _by_field(records, column)):
+        mostly_filled = likely and records.present(column.name).mean() >= MOST
+        if mostly_filled and len(column.values) <= MAX_TYPES and (types := _by_field(records, column)):
             yield types
 
 

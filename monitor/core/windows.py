@@ -80,6 +80,7 @@ class Windower:
     def __init__(self, model: TrainedModel, size: int, seconds: float = float("inf")) -> None:
         self.names = model.names
         self.model = model.id
+        self._sparse = model.types is not None
         self.size = size
         self.seconds = seconds
         self._first_bucket = np.arange(len(self.names))[:, None] * (UNCOUNTED + 1)
@@ -133,11 +134,19 @@ class Windower:
                 here = _between(positions, start, end)
                 if here and (cells in self._changes or len(self._changes) < _MOST_CHANGES):
                     _count(self._changes, cells, len(here), partial(source, here[0]))
-            buckets = verdicts.buckets[:, start:end].compress(clean[start:end], axis=1) + self._first_bucket
-            self._histograms += np.bincount(buckets.ravel(), minlength=len(self._histograms))
+            self._count_buckets(verdicts.buckets[:, start:end].compress(clean[start:end], axis=1))
             closed += self.close(now) if self._rows == self.size else []
             start = end
         return closed
+
+    def _count_buckets(self, buckets: np.ndarray) -> None:
+        """Where types have their own fields, most cells belong to other types, and are not worth counting."""
+        if self._sparse:
+            cells = np.flatnonzero(buckets != UNCOUNTED)
+            slots = buckets.ravel()[cells] + self._first_bucket.ravel()[cells // max(buckets.shape[1], 1)]
+        else:
+            slots = (buckets + self._first_bucket).ravel()
+        self._histograms += np.bincount(slots, minlength=len(self._histograms))
 
     def expire(self, now: float) -> list[Window]:
         """Close the open window if its time is up. The list holds that window, or nothing."""

@@ -14,6 +14,8 @@ from dqwatch.monitor.formats.paths import may_nest_too_deep
 # decoded twice, while a few odd records should not cost the others their quick way.
 _MOST_MISSES = 50
 _RECORDS_PER_MISS = 10
+# Set by hand: a row has a place for every column, which past this costs sparse records more than the quick way saves.
+_MOST_OPTIONAL = 100
 _SCALAR = int | float | str | bool | None
 Tree = dict[str, Any]  # by field, a column's number or the inner fields
 
@@ -31,7 +33,7 @@ class JsonFastPath:
 
     @classmethod
     def of(cls, columns: Sequence[Column]) -> "JsonFastPath | None":
-        """The fast path for these columns; None where their names make no plain tree, or under two are required."""
+        """The fast path for these columns; None where their names make no plain tree, or too few are required."""
         tree: Tree = {}
         for at, column in enumerate(columns):
             branch = tree
@@ -45,7 +47,7 @@ class JsonFastPath:
         places = {at for at, column in enumerate(columns) if column.name in required}
         containers = any(column.role in (Role.TEXT, Role.IGNORE) or column.is_container for column in columns)
         try:
-            return cls(tree, places, containers) if len(required) > 1 else None
+            return cls(tree, places, containers) if 1 < len(required) >= len(columns) - _MOST_OPTIONAL else None
         except ValueError:  # a name that would need escaping
             return None
 

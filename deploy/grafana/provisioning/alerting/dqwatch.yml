@@ -28,7 +28,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: 0 * (max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{type!="drift", reason!~"new_field|quoted_number|records_lost"}))
+        expr: 0 * (max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{type!="drift", reason!~"new_field|new_type|quoted_number|records_lost"}))
           + 1
         instant: true
     - refId: B
@@ -66,7 +66,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: 0 * (max by (job, incident, type, reason, columns) (dqwatch_incident_info{reason=~"shifted|stuck|all_null|new_field|quoted_number"}))
+        expr: 0 * (max by (job, incident, type, reason, columns) (dqwatch_incident_info{reason=~"shifted|stuck|all_null|new_field|new_type|quoted_number"}))
           + 1
         instant: true
     - refId: B
