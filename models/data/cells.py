@@ -95,9 +95,19 @@ def is_mostly_text(values: Sequence[Any], kinds: set[type]) -> bool:
 
 def scattered(cells: pa.Array, rows: np.ndarray, size: int) -> pa.Array:
     """An array of `size` cells that has these at `rows`, and nulls elsewhere."""
-    places = np.full(size, -1)
-    places[rows] = np.arange(len(rows))
-    return cells.take(pa.array(places, mask=places < 0))
+    if cells.null_count or not (pa.types.is_int64(cells.type) or pa.types.is_float64(cells.type)):
+        return cells.take(_numbers_at(np.arange(len(rows), dtype=np.int32), rows, size))
+    return _numbers_at(cells.to_numpy(), rows, size)
+
+
+def _numbers_at(numbers: np.ndarray, rows: np.ndarray, size: int) -> pa.Array:
+    """From buffers, as that costs next to nothing for the rows that are null."""
+    values = np.zeros(size, numbers.dtype)
+    values[rows] = numbers
+    valid = np.zeros(size, bool)
+    valid[rows] = True
+    buffers = [pa.py_buffer(np.packbits(valid, bitorder="little")), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), size, buffers, size - len(rows))
 
 
 def means_null(text: str | None) -> bool:
