@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from dqwatch.models import store
-from dqwatch.models.data.columns import Role
 from dqwatch.models.errors import InputError
 from dqwatch.models.model import TrainedModel
+from dqwatch.models.recipe import Role
 
 
 def accept(model: TrainedModel, values: Mapping[str, Sequence[str]]) -> TrainedModel:

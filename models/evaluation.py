@@ -10,9 +10,10 @@ import pyarrow as pa
 from dqwatch.models.causes.catalogue import CAUSES, KNOWN_CAUSES
 from dqwatch.models.causes.planting import CleanCell, CleanRecords, Texts
 from dqwatch.models.data.cells import as_texts
-from dqwatch.models.data.columns import CellState, Role
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.model import TrainedModel
+from dqwatch.models.policy import RepairMode, RepairPolicy
+from dqwatch.models.recipe import Role
 from dqwatch.models.records.part import Part
 from dqwatch.models.structure.record_types import UNKNOWN_TYPE
 

@@ -11,9 +11,9 @@ import torch
 
 from dqwatch.models.data.columns import Column
 from dqwatch.models.data.findings import Assessment
-from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairPolicy
 from dqwatch.models.history.faults import History
 from dqwatch.models.methods.description import describe_unkept_values
+from dqwatch.models.policy import SAFE_REPAIRS, RepairPolicy
 from dqwatch.models.profiling.histograms import UNCOUNTED, Histogram, buckets_of
 from dqwatch.models.recipe import MethodName, Recipe
 from dqwatch.models.records.checking import Cells, Checker

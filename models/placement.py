@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from dqwatch.models import store
 from dqwatch.models.data.columns import Column
-from dqwatch.models.data.repairs import SAFE_REPAIRS, value_of
+from dqwatch.models.data.repairs import value_of
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.nn.devices import choose_device
+from dqwatch.models.policy import SAFE_REPAIRS
 from dqwatch.models.profiling.histograms import Histogram
 
 # Both are set by hand.

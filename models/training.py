@@ -11,9 +11,7 @@ import torch
 
 from dqwatch.models import store
 from dqwatch.models.constants import DQUAG_FLAGGED_SHARE
-from dqwatch.models.data.columns import Role
 from dqwatch.models.data.frame import Framer
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.fit import splitting
 from dqwatch.models.history.coverage import coverage_warnings
 from dqwatch.models.history.faults import History, HistoryFault, Timeline
@@ -21,7 +19,8 @@ from dqwatch.models.learning.cleaning import dirty_parts, without_outages, witho
 from dqwatch.models.learning.fitting import between, fit_part, has_networks, split_records
 from dqwatch.models.learning.plan import Plan, Wishes, draft_plan
 from dqwatch.models.model import Provenance, TrainedModel, UsualRatio
-from dqwatch.models.recipe import MethodName, Recipe
+from dqwatch.models.policy import RepairMode, RepairPolicy
+from dqwatch.models.recipe import MethodName, Recipe, Role
 from dqwatch.models.records.drift_cells import learn_histograms
 from dqwatch.models.structure.record_types import UNKNOWN_TYPE
 

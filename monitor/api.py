@@ -11,13 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from dqwatch.models import accepting, model, store, training
-from dqwatch.models.data.columns import Role
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
 from dqwatch.models.learning.plan import Wishes
 from dqwatch.models.nn.devices import choose_device
 from dqwatch.models.placement import load_model
-from dqwatch.models.recipe import MethodName, Recipe
+from dqwatch.models.policy import RepairMode, RepairPolicy
+from dqwatch.models.recipe import MethodName, Recipe, Role
 from dqwatch.monitor.core.verdicts import Status, judge
 from dqwatch.monitor.formats.batch import Batch, check_names
 from dqwatch.monitor.formats.paths import Paths

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairPolicy
+from dqwatch.models.policy import SAFE_REPAIRS, RepairPolicy
 
 METRICS_PORT = 9474  # set by hand; the files in deploy/ name it too
 # Set by hand: the least needs some 200,000 rows to train on, and the most flags half of the clean records.

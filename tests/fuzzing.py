@@ -15,8 +15,8 @@ from random import Random
 
 from dqwatch.models import store
 from dqwatch.models.data.cells import text_of
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.monitor.core.verdicts import judge
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.formats.avro.codec import AvroCodec

@@ -10,7 +10,7 @@ import pytest
 
 from dqwatch.models import training
 from dqwatch.models.data.findings import report
-from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairMode, RepairPolicy
+from dqwatch.models.policy import SAFE_REPAIRS, RepairMode, RepairPolicy
 from dqwatch.models.recipe import Recipe
 from dqwatch.monitor.core.router import Arrivals, Router
 from dqwatch.monitor.core.windows import RecordAddress

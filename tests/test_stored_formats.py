@@ -9,9 +9,9 @@ import pytest
 
 from dqwatch.models import store
 from dqwatch.models.accepting import accept
-from dqwatch.models.data.repairs import SAFE_REPAIRS
 from dqwatch.models.methods.hybrid import Hybrid
 from dqwatch.models.model import UsualRatio
+from dqwatch.models.policy import SAFE_REPAIRS
 from dqwatch.models.recipe import MethodName
 from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents.tracker import Tracker

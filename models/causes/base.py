@@ -7,10 +7,12 @@ from typing import ClassVar
 
 from dqwatch.models.causes.evidence import FlaggedNumbers, Hypotheses, Hypothesis, StrangeText
 from dqwatch.models.causes.planting import CleanCell, CleanRecords, CleanRows, Corruption, Texts
-from dqwatch.models.data.columns import CellState, Role
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Reason
-from dqwatch.models.data.repairs import Certainty, shown
+from dqwatch.models.data.repairs import shown
 from dqwatch.models.detection.suspects import FlaggedRows, Suspects
+from dqwatch.models.policy import Certainty
+from dqwatch.models.recipe import Role
 
 LONGEST_QUOTE = 60  # characters of a record's text in an explanation; set by hand
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.spelling import SpellingMatch
 from dqwatch.models.detection.suspects import Suspects
+from dqwatch.models.recipe import Role
 
 # The chance from which the best explanation of a cell counts as recognised. Chosen on public tables.
 SURE = 0.97

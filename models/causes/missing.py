@@ -6,10 +6,11 @@ from dqwatch.models.causes.base import CellCause, Diagnoses, Diagnosis, KnownCau
 from dqwatch.models.causes.evidence import StrangeText
 from dqwatch.models.causes.planting import MEASURED_ROLES, CleanCell, CleanRows, Corruption
 from dqwatch.models.data.cells import NULL_WORDS, means_null
-from dqwatch.models.data.columns import CellState, Role
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import Certainty
+from dqwatch.models.policy import Certainty
+from dqwatch.models.recipe import Role
 
 _ALSO_NAMES = ("NA", "NAN", "NONE", "NIL")  # among names, such a word may be one more
 _AS_TEXT_SHARE = 0.3  # of the numbers that training loses, these leave text such as "N/A" behind

@@ -11,10 +11,10 @@ from dqwatch.models.causes.planting import (
     CleanCell,
 )
 from dqwatch.models.data.cells import LARGEST_EXACT
-from dqwatch.models.data.columns import Role
 from dqwatch.models.data.findings import Reason
-from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.data.units import conversion
+from dqwatch.models.policy import Certainty
+from dqwatch.models.recipe import Role
 
 _WITH_UNIT = re.compile(r"([$€£¥]?)\s*([+-]?[0-9][0-9.,]{0,30})\s*([^\d]{0,24})")
 _DIGIT_FORMS = (  # pattern, grouping mark, decimal mark; "1,234" fits none, as it could be either

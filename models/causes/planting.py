@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dqwatch.models.data.cells import text_of
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.repairs import value_of
 from dqwatch.models.features.encoding import Encoder
+from dqwatch.models.recipe import Role
 
 MEASURED_ROLES = (Role.NUMBER, Role.CATEGORY, Role.TIME)
 TEXT_ROLES = (Role.CATEGORY, Role.IDENTIFIER, Role.TEXT)

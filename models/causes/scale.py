@@ -7,12 +7,12 @@ import numpy as np
 from dqwatch.models.causes.base import CellCause, Diagnoses, Diagnosis, KnownCause, Subject
 from dqwatch.models.causes.evidence import NO_PARTNER, FlaggedNumbers, Hypotheses, Hypothesis
 from dqwatch.models.causes.planting import CleanCell, CleanRows, Corruption
-from dqwatch.models.data.columns import Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.names import names_a_code
 from dqwatch.models.detection.likelihood import TINY
 from dqwatch.models.detection.suspects import Suspects
+from dqwatch.models.recipe import Role
 
 
 class _Factor(NamedTuple):

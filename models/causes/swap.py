@@ -8,10 +8,11 @@ from dqwatch.models.causes.evidence import LIKELIER_THAN_NOT, SURE, FlaggedNumbe
 from dqwatch.models.causes.notation import read_digits
 from dqwatch.models.causes.planting import MEASURED_ROLES, CleanRecords, CleanRows, Corruption, Texts
 from dqwatch.models.data.cells import text_of
-from dqwatch.models.data.columns import CellState, Role
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.detection.suspects import UNSEEN_STATES, Suspects
+from dqwatch.models.recipe import Role
 
 # These are set by hand and checked on public tables.
 _NUMBER_PRIOR = 0.25  # that a wrong number has changed places with any other

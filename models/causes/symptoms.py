@@ -1,9 +1,10 @@
 """What can be said of a flagged cell when no cause is recognised."""
 
-from dqwatch.models.data.columns import CellState, Role
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.shapes import oddity
 from dqwatch.models.detection.suspects import UNSEEN_STATES, FlaggedRows
+from dqwatch.models.recipe import Role
 
 _STATE_REASONS = {CellState.NULL: Reason.MISSING, CellState.INVALID: Reason.WRONG_TYPE, CellState.ODD: Reason.ODD_SHAPE}
 

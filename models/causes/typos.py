@@ -10,11 +10,12 @@ from dqwatch.models.causes.base import CellCause, Diagnoses, Diagnosis, KnownCau
 from dqwatch.models.causes.evidence import LIKELIER_THAN_NOT, StrangeText
 from dqwatch.models.causes.planting import CleanCell, CleanRows, Corruption
 from dqwatch.models.causes.symptoms import symptom
-from dqwatch.models.data.columns import CellState, Column, Role, Slip
+from dqwatch.models.data.columns import CellState, Column, Slip
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import UNSEEN, Frame
-from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.data.spelling import Speller, is_slip_of, template_of
+from dqwatch.models.policy import Certainty
+from dqwatch.models.recipe import Role
 
 # Log weights of the known values that a text may have been meant as. Chosen on public tables.
 _SLIP_PRIORS = {Slip.PADDING: 0.0, Slip.CASE: 0.0, Slip.KEYSTROKE: -1.0, Slip.EDIT: -4.0}

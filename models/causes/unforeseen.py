@@ -10,8 +10,9 @@ import numpy as np
 
 from dqwatch.models.causes.base import CellCause
 from dqwatch.models.causes.planting import MEASURED_ROLES, TEXT_ROLES, CleanCell, CleanRows, Corruption
-from dqwatch.models.data.columns import CellState, Role
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.frame import Frame
+from dqwatch.models.recipe import Role
 
 # These are all set by hand.
 _FACTOR_RANGE = (1.1, 200)

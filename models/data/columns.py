@@ -7,24 +7,7 @@ from enum import StrEnum
 import msgspec
 
 from dqwatch.models.data.forms.catalogue import Form
-
-
-class Role(StrEnum):
-    """What kind of thing a column holds, which decides how its cells are read and what they are checked for."""
-
-    NUMBER = "number"
-    CATEGORY = "category"
-    TIME = "time"
-    COUNTER = "counter"  # a number that moves on with time, so its past range says nothing
-    IDENTIFIER = "identifier"
-    TEXT = "text"
-    IGNORE = "ignore"
-    # Containers, whose values are columns of their own
-    ARRAY = "array"
-    TUPLE = "tuple"  # an array of fixed length, or a point
-    MAP = "map"  # an object whose keys are data
-    JSON = "json"  # an object that comes as text
-
+from dqwatch.models.recipe import Role
 
 CONTAINER_ROLES = (Role.ARRAY, Role.TUPLE, Role.MAP, Role.JSON)
 

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from dqwatch.models.data import cells
 from dqwatch.models.data.backend import Array
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.forms.catalogue import CLOCK, Form
 from dqwatch.models.data.shapes import misshapen
 from dqwatch.models.data.spelling import Speller, template_of
+from dqwatch.models.recipe import Role
 
 UNSEEN = -1.0  # the code of a category that training did not show
 _MICROSECONDS = 1e6  # in a second

@@ -8,11 +8,12 @@ import numpy as np
 
 from dqwatch.models.constants import FeatureConstants
 from dqwatch.models.data.backend import Array, DeviceArrays, as_type, library_of
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.codebook import Codebook, category_codebook, number_codebook, slots_of
 from dqwatch.models.features.nodes import Node, NodeKind
 from dqwatch.models.profiling.relations import Relation, statuses
+from dqwatch.models.recipe import Role
 
 FEATURES = SCORE, SIZE, FAMILIARITY, BEYOND, OFF_GRID, BROKEN, HELD, *RESIDUALS = range(11)
 _PARTS = ("knots", "counts", "tokens")

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.data.cells import as_texts, plain
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.errors import InputError, OutsideError
-from dqwatch.models.recipe import GivenGraph
+from dqwatch.models.recipe import GivenGraph, Role
 
 SAMPLE_ROWS = 100  # as in the DQuaG paper
 # Set by hand: room for a slow model and a long answer, but no endless wait or download.

@@ -7,8 +7,9 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.data.backend import Array, library_of
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.frame import Frame
+from dqwatch.models.recipe import Role
 
 _HOUR = 3600  # seconds
 _DAY = 86400

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.encoding import Encoder
+from dqwatch.models.recipe import Role
 
 # Set by hand: more smoothing flags fewer right rows with a rare value, and hides more conflicts between values.
 _PSEUDO_ROWS = 3  # for a rare value; half as many once it has `_WELL_KNOWN` rows of its own

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from dqwatch.models.data import cells
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.frame import Frame
+from dqwatch.models.recipe import Role
 
 # All of these are set by hand. An outage that is missed is learned as normal, while a real burst that is taken for
 # one is flagged when it comes again. So a stretch must show what the rest of the history hardly ever does.

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dqwatch.models.data.columns import CellState, Column, Role, Slip
+from dqwatch.models.data.columns import CellState, Column, Slip
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.spelling import Speller
+from dqwatch.models.recipe import Role
 
 # All of these are set by hand. With looser ones, a clean history would lose its rare records, and flag more like them.
 _EVIDENT_STATES = (CellState.NULL, CellState.INVALID, CellState.NEAR, CellState.ODD)

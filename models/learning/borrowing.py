@@ -7,11 +7,12 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from dqwatch.models.data.cells import as_numbers
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.data.frame import Framer
 from dqwatch.models.profiling.discovery import discover_relations
 from dqwatch.models.profiling.relations import FunctionalDependency, Ordering, Product, Relation, Sum
 from dqwatch.models.profiling.roles import profile_columns
+from dqwatch.models.recipe import Role
 from dqwatch.models.records.rows import ShreddedRecords
 from dqwatch.models.structure.aggregates import Aggregate, candidate_aggregates
 from dqwatch.models.structure.record_types import RecordTypes

@@ -9,7 +9,6 @@ import torch
 
 from dqwatch.models.constants import CASCADE_CONSTANTS
 from dqwatch.models.data.findings import Reason
-from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.fit import splitting
 from dqwatch.models.history.faults import HistoryFault
 from dqwatch.models.history.outages import find_outages
@@ -17,6 +16,7 @@ from dqwatch.models.history.strays import most_strays, stray_values
 from dqwatch.models.learning.fitting import between, fit_part, has_networks, split_records
 from dqwatch.models.learning.plan import PartPlan, Plan
 from dqwatch.models.methods.hybrid import Hybrid
+from dqwatch.models.policy import RepairMode
 from dqwatch.models.records.item_calibration import item_scores
 
 # These are set by hand.

@@ -10,7 +10,6 @@ import torch
 from msgspec.structs import replace
 
 from dqwatch.models.constants import CASCADE_CONSTANTS
-from dqwatch.models.data.columns import Role
 from dqwatch.models.data.frame import Framer
 from dqwatch.models.detection import conformal
 from dqwatch.models.errors import InputError
@@ -23,7 +22,7 @@ from dqwatch.models.methods.hybrid_training import learn_hybrid
 from dqwatch.models.methods.published.cdc import PublishedCDC
 from dqwatch.models.methods.published.dquag import PublishedDQuaG
 from dqwatch.models.methods.rules_only import RulesOnly
-from dqwatch.models.recipe import MethodName, Recipe
+from dqwatch.models.recipe import MethodName, Recipe, Role
 from dqwatch.models.records.item_calibration import ItemCalibration, item_scores
 from dqwatch.models.records.part import Part
 from dqwatch.models.structure.layout import RECORDS

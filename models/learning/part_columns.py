@@ -7,11 +7,12 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from dqwatch.models.data import cells
-from dqwatch.models.data.columns import CONTAINER_ROLES, Column, Role
+from dqwatch.models.data.columns import CONTAINER_ROLES, Column
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.shapes import ANY_SHAPE
 from dqwatch.models.profiling.categories import MOST
 from dqwatch.models.profiling.roles import STRAY_NULLS, profile_columns
+from dqwatch.models.recipe import Role
 from dqwatch.models.records.rows import ShreddedRecords
 from dqwatch.models.structure.layout import RECORDS, Layout, Nest, NestKind
 from dqwatch.models.structure.record_types import RecordTypes

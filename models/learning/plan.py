@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.errors import InputError
 from dqwatch.models.history.faults import Timeline
 from dqwatch.models.learning.borrowing import with_borrowed
 from dqwatch.models.learning.part_columns import columns_by_type, profile_level, type_column
 from dqwatch.models.profiling.roles import MAX_COLUMNS
-from dqwatch.models.recipe import NO_TYPES, MethodName, Recipe
+from dqwatch.models.recipe import NO_TYPES, MethodName, Recipe, Role
 from dqwatch.models.records.rows import ShreddedRecords
 from dqwatch.models.structure.aggregates import Aggregate
 from dqwatch.models.structure.layout import RECORDS, Layout

@@ -11,10 +11,10 @@ import torch
 
 from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Frame, Framer
-from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.detection.cascade import Scores
 from dqwatch.models.features.nodes import Node
 from dqwatch.models.nn.weights import NamedArrays
+from dqwatch.models.policy import RepairMode
 from dqwatch.models.profiling.relations import Relation
 
 GRAPH_ROWS = 5000  # from which a method learns its feature graph; set by hand

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from dqwatch.models.data.columns import Column
 from dqwatch.models.data.findings import Reason
-from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.fit.outliers import LeftOut
+from dqwatch.models.policy import Certainty
 from dqwatch.models.profiling.relations import Relation
 from dqwatch.models.repair.certainty import HeldBackRepair
 from dqwatch.models.repair.witnesses import Witness

@@ -10,11 +10,10 @@ import torch
 
 from dqwatch.models.causes.base import Diagnoses, Subject
 from dqwatch.models.constants import CascadeConstants, FeatureConstants
-from dqwatch.models.data.columns import Role
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.paths import FieldPath
-from dqwatch.models.data.repairs import Repair, RepairMode, repair_to, value_of
+from dqwatch.models.data.repairs import Repair, repair_to, value_of
 from dqwatch.models.detection import conformal
 from dqwatch.models.detection.cascade import Cascade, Chances, Scores
 from dqwatch.models.detection.likelihood import Likelihood
@@ -29,7 +28,9 @@ from dqwatch.models.nn.cdc import CDC
 from dqwatch.models.nn.dquag import DQuaG
 from dqwatch.models.nn.prefilter import Prefilter
 from dqwatch.models.nn.weights import NamedArrays, load_weights, weights_of
+from dqwatch.models.policy import RepairMode
 from dqwatch.models.profiling.relations import Relation
+from dqwatch.models.recipe import Role
 from dqwatch.models.repair.certainty import HeldBackRepair, grade
 from dqwatch.models.repair.diagnosis import diagnose
 from dqwatch.models.repair.explanation import explain

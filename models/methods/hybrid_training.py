@@ -14,7 +14,6 @@ import torch
 from dqwatch.models.constants import CASCADE_CONSTANTS, FEATURE_CONSTANTS
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import Certainty, RepairMode
 from dqwatch.models.detection.cascade import Cascade, chances_of
 from dqwatch.models.detection.prediction_sets import SIZE_DIGITS, PredictionSets
 from dqwatch.models.features.encoding import Encoder
@@ -27,6 +26,7 @@ from dqwatch.models.methods.base import GRAPH_ROWS, TrainingSet
 from dqwatch.models.methods.hybrid import Hybrid, HybridSettings
 from dqwatch.models.nn.cdc import CDC, CDC_INPUTS
 from dqwatch.models.nn.dquag import DQuaG
+from dqwatch.models.policy import Certainty, RepairMode
 from dqwatch.models.profiling.discovery import discover_relations
 from dqwatch.models.recipe import Recipe
 from dqwatch.models.repair.certainty import HeldBackRepair

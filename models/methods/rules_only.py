@@ -13,7 +13,6 @@ from dqwatch.models.constants import CASCADE_CONSTANTS, CascadeConstants
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame, Framer
 from dqwatch.models.data.paths import FieldPath
-from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.detection.cascade import Scores
 from dqwatch.models.detection.rules import Rules
 from dqwatch.models.detection.suspects import FlaggedRows
@@ -21,6 +20,7 @@ from dqwatch.models.methods.base import TrainingSet
 from dqwatch.models.methods.description import describe_relations
 from dqwatch.models.methods.hybrid import MOST_FINDINGS
 from dqwatch.models.nn.weights import NamedArrays
+from dqwatch.models.policy import RepairMode
 from dqwatch.models.profiling.discovery import discover_relations
 from dqwatch.models.profiling.relations import Ordering, Relation, statuses
 from dqwatch.models.repair.explanation import explain

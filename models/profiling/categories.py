@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqwatch.models.data.cells import share_of
-from dqwatch.models.data.columns import Column, Role, Slip
+from dqwatch.models.data.columns import Column, Slip
 from dqwatch.models.data.names import names_an_id
 from dqwatch.models.data.shapes import learn_shape
 from dqwatch.models.data.spelling import Speller, template_of
+from dqwatch.models.recipe import Role
 
 MAX_CATEGORIES = 20_000  # set by hand, to bound the model file
 MOST = 0.97  # the share of a column that settles its type; set by hand, to allow for errors in the training data

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.data.calendar import followed_part
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.frame import UNSEEN, Frame
 from dqwatch.models.profiling.functional_dependencies import discover_dependencies
 from dqwatch.models.profiling.key_ranges import discover_key_ranges
@@ -21,6 +21,7 @@ from dqwatch.models.profiling.relations import (
     Sum,
     share_holding,
 )
+from dqwatch.models.recipe import Role
 
 # All the numbers here are set by hand.
 

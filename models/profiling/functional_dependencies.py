@@ -6,8 +6,9 @@ from itertools import islice
 
 import numpy as np
 
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.profiling.relations import FunctionalDependency, Product, Sum, share_holding
+from dqwatch.models.recipe import Role
 
 # All the numbers here are set by hand. A column's agreement is how often its value is that of the last row with the
 # same key.

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
+from dqwatch.models.recipe import Role
 
 # Set by hand: more buckets would show finer shifts, and need longer stretches, which delay an alert. Model files hold
 # histograms of this size, and limits for stretches of this length.

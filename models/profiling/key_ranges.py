@@ -5,8 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.profiling.relations import RangeByKey
+from dqwatch.models.recipe import Role
 
 # All of these are set by hand.
 _LEAST_KEYS = 250  # the networks learn each value of a smaller category by itself

@@ -11,12 +11,13 @@ from scipy.stats import rankdata
 from dqwatch.models.data import cells, names
 from dqwatch.models.data.calendar import CALENDAR_RANGES, followed_part
 from dqwatch.models.data.cells import share_of
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.data.forms.catalogue import AddressForm, DateForm, DurationForm, Form, NumberForm, learn_form
 from dqwatch.models.data.frame import measure, readable
 from dqwatch.models.data.shapes import learn_shape
 from dqwatch.models.errors import InputError
 from dqwatch.models.profiling.categories import MAX_CATEGORIES, MOST, profile_category
+from dqwatch.models.recipe import Role
 
 _UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 _YEAR = 365.25 * 86400  # seconds

@@ -11,7 +11,8 @@ from dqwatch.models.data.cells import nulls
 from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import Repair, RepairMode, RepairPolicy
+from dqwatch.models.data.repairs import Repair
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.models.records.drift_cells import first_rows
 from dqwatch.models.records.part import Part
 from dqwatch.models.records.presence import container_findings, misplaced_findings

@@ -10,8 +10,8 @@ import pyarrow as pa
 from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Frame, Framer
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.methods.base import Method, ScoringMethod
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.models.profiling.relations import in_broken_relation, statuses
 from dqwatch.models.records.item_calibration import ItemCalibration, item_scores
 from dqwatch.models.structure.aggregates import Aggregate

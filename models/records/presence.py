@@ -6,9 +6,10 @@ import numpy as np
 
 from dqwatch.models.causes.base import quoted
 from dqwatch.models.data.cells import as_texts, text_of
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.data.findings import Finding, Reason
 from dqwatch.models.data.paths import FieldPath
+from dqwatch.models.recipe import Role
 from dqwatch.models.structure.record_types import RecordTypes
 from dqwatch.models.structure.shredding import ABSENT, INVALID, Level
 

@@ -8,8 +8,9 @@ import pyarrow as pa
 from dqwatch.models.data.columns import Column
 from dqwatch.models.data.findings import Assessment, Finding, Reason
 from dqwatch.models.data.frame import Frame, Framer
-from dqwatch.models.data.repairs import Certainty, Repair, RepairPolicy, repair_to, value_of
+from dqwatch.models.data.repairs import Repair, repair_to, value_of
 from dqwatch.models.methods.hybrid import Hybrid
+from dqwatch.models.policy import Certainty, RepairPolicy
 from dqwatch.models.records.part import Part
 from dqwatch.models.structure.aggregates import Aggregate
 from dqwatch.models.structure.shredding import Level

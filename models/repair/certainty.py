@@ -6,11 +6,12 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.causes.base import Diagnoses
-from dqwatch.models.data.columns import CellState, Role
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Reason
-from dqwatch.models.data.repairs import Certainty
 from dqwatch.models.detection.cascade import Cascade
 from dqwatch.models.detection.suspects import UNSEEN_STATES, Suspects
+from dqwatch.models.policy import Certainty
+from dqwatch.models.recipe import Role
 from dqwatch.models.repair.diagnosis import with_repairs
 from dqwatch.models.repair.witnesses import Witness, witnessed
 

@@ -11,12 +11,14 @@ from dqwatch.models.causes.catalogue import BY_PRECEDENCE, KNOWN_CAUSES
 from dqwatch.models.causes.evidence import StrangeText
 from dqwatch.models.causes.symptoms import symptom
 from dqwatch.models.data.cells import means_null
-from dqwatch.models.data.columns import CellState, Role
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import Certainty, value_of
+from dqwatch.models.data.repairs import value_of
 from dqwatch.models.detection.cascade import Cascade
 from dqwatch.models.detection.suspects import Suspects
+from dqwatch.models.policy import Certainty
+from dqwatch.models.recipe import Role
 from dqwatch.models.repair.weighing import diagnose_numbers
 
 _LEAST_CORRELATION = 0.2  # from which two numbers count as rising together; set by hand

@@ -3,10 +3,10 @@
 import numpy as np
 
 from dqwatch.models.causes.base import Subject
-from dqwatch.models.data.columns import Role
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.repairs import shown
 from dqwatch.models.data.shapes import oddity
+from dqwatch.models.recipe import Role
 
 
 def explain(subject: Subject) -> str:

@@ -7,10 +7,12 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.causes.base import Diagnosis
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame
-from dqwatch.models.data.repairs import Certainty, Repair, RepairMode, repair_to, value_of
+from dqwatch.models.data.repairs import Repair, repair_to, value_of
+from dqwatch.models.policy import Certainty, RepairMode
+from dqwatch.models.recipe import Role
 from dqwatch.models.repair.diagnosis import with_repairs
 
 _MOST_ROUNDS = 5  # bounds the work for a row whose repairs keep leading to others; set by hand

@@ -6,11 +6,12 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.causes.base import Diagnoses
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.names import names_a_code
 from dqwatch.models.detection.suspects import UNSEEN_STATES, Suspects
 from dqwatch.models.profiling.relations import FunctionalDependency, Product, Relation, Sum
+from dqwatch.models.recipe import Role
 
 # These are set by hand, and checked on untouched records of public streams.
 # The share of exceptions that a witness may have had. A filled cell is wrong as often as its relation is,

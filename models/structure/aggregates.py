@@ -6,8 +6,9 @@ from itertools import combinations
 import msgspec
 import numpy as np
 
-from dqwatch.models.data.columns import CellState, Column, Role
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.frame import Framer
+from dqwatch.models.recipe import Role
 from dqwatch.models.structure.shredding import Level
 
 # Set by hand: each candidate makes the search for equations slower.

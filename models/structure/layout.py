@@ -5,8 +5,8 @@ from enum import StrEnum
 
 import msgspec
 
-from dqwatch.models.data.columns import Role
 from dqwatch.models.data.paths import Step
+from dqwatch.models.recipe import Role
 
 RECORDS = ""  # the name of the outermost level, whose rows are the records themselves
 ITEM = "item"  # the keys of `Nest.inner` for an array, and for a map

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqwatch.models.data import cells
-from dqwatch.models.data.columns import CONTAINER_ROLES, Role
+from dqwatch.models.data.columns import CONTAINER_ROLES
 from dqwatch.models.errors import InputError
 from dqwatch.models.profiling.categories import MOST
+from dqwatch.models.recipe import Role
 from dqwatch.models.structure.containers import parsed
 from dqwatch.models.structure.keyed_objects import is_keyed
 from dqwatch.models.structure.layout import ITEM, KEY, VALUE, Layout, Nest, NestKind

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqwatch.models.data import cells, names
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.errors import InputError
 from dqwatch.models.profiling.categories import MOST
+from dqwatch.models.recipe import Role
 from dqwatch.models.structure.record_types import RecordTypes
 from dqwatch.models.structure.shredding import Level
 

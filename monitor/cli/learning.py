@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dqwatch.models.data.columns import Role
 from dqwatch.models.errors import InputError
-from dqwatch.models.recipe import NO_TYPES, GraphLayers, MethodName, Recipe
+from dqwatch.models.recipe import NO_TYPES, GraphLayers, MethodName, Recipe, Role
 from dqwatch.monitor.cli.options import (
     DATA_FORMS,
     AvroSchemaOption,

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
+from dqwatch.models.policy import RepairMode, RepairPolicy
 
 if TYPE_CHECKING:
     from dqwatch.monitor.formats.codec import Codec

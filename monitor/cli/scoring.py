@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dqwatch.models.data.repairs import RepairMode
+from dqwatch.models.policy import RepairMode
 from dqwatch.monitor.cli.options import (
     DATA_FORMS,
     ColumnRepairOption,

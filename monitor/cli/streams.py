@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.monitor.cli.options import (
     AvroSchemaOption,
     ColumnRepairOption,

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from dqwatch.models.atomic import replacing
-from dqwatch.models.data.repairs import RepairPolicy
 from dqwatch.models.model import TrainedModel
+from dqwatch.models.policy import RepairPolicy
 from dqwatch.monitor.commands.loading import load_for_scoring
 from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.core.verdicts import Status, judge

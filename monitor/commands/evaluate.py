@@ -13,9 +13,9 @@ from rich.progress import track
 from dqwatch.models import evaluation
 from dqwatch.models.atomic import replacing
 from dqwatch.models.causes.base import quoted
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.errors import InputError
 from dqwatch.models.evaluation import Trial, grids, misrepairs
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.monitor.commands.loading import load_for_scoring
 from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.core.verdicts import Status, judge

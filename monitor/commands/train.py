@@ -16,12 +16,12 @@ from rich.progress import Progress
 from dqwatch.models import store, training
 from dqwatch.models.atomic import replacing
 from dqwatch.models.data.cells import is_text, share_of
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.features.given_graph import SAMPLE_ROWS, ask_for_graph, read_graph
 from dqwatch.models.learning.plan import Wishes
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.nn.devices import choose_device
-from dqwatch.models.recipe import GivenGraph, Recipe
+from dqwatch.models.recipe import GivenGraph, Recipe, Role
 from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.formats.batch import Batch, listed
 from dqwatch.monitor.formats.codec import Codec

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import msgspec
 
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.errors import InputError
 from dqwatch.models.model import TrainedModel
+from dqwatch.models.recipe import Role
 from dqwatch.monitor.core.isolation import Isolator, is_a_records_doing
 from dqwatch.monitor.core.outcomes import Annotation, Outcome, describe_findings
 from dqwatch.monitor.core.verdicts import Status, Verdicts, judge

@@ -8,8 +8,9 @@ from itertools import islice
 import numpy as np
 
 from dqwatch.models.data.findings import Finding
-from dqwatch.models.data.repairs import Repair, RepairPolicy
+from dqwatch.models.data.repairs import Repair
 from dqwatch.models.model import CheckResult, TrainedModel
+from dqwatch.models.policy import RepairPolicy
 from dqwatch.monitor.formats.batch import MAX_NEW_FIELDS, Batch, UnreadableReason
 from dqwatch.monitor.formats.paths import reads_like_a_name
 

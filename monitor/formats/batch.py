@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.errors import InputError
+from dqwatch.models.recipe import Role
 from dqwatch.models.structure.shredding import MAX_ITEMS
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import msgspec
 
 from dqwatch.models.data.findings import report
-from dqwatch.models.data.repairs import RepairMode
 from dqwatch.models.model import TrainedModel
+from dqwatch.models.policy import RepairMode
 from dqwatch.monitor.core.verdicts import Verdicts
 
 MODES = (RepairMode.SAFE, RepairMode.LIKELY, RepairMode.ALL)  # the surest first

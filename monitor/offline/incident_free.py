@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.model import TrainedModel
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.models.profiling.histograms import STRETCH
 from dqwatch.monitor.core.verdicts import judge
 from dqwatch.monitor.core.windows import RecordAddress, Window, Windower

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from dqwatch.models.data.cells import as_numbers, as_times, plain
-from dqwatch.models.data.repairs import SAFE_REPAIRS
 from dqwatch.models.errors import InputError
+from dqwatch.models.policy import SAFE_REPAIRS
 from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.commands.check import CheckPaths, check
 from dqwatch.monitor.demo.orders import in_cents

@@ -10,10 +10,11 @@ from openpyxl import Workbook, load_workbook
 from openpyxl.styles import Font
 from openpyxl.worksheet.formula import ArrayFormula
 
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.data.repairs import Repair, repair_to
 from dqwatch.models.errors import InputError
+from dqwatch.models.recipe import Role
 from dqwatch.monitor.formats.paths import flatten
 from dqwatch.monitor.offline.files.base import TextOptions
 from dqwatch.monitor.offline.files.opening import open_data

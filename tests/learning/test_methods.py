@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from dqwatch.models import store, training
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.methods.published.dquag import outlying_cells, weighted_loss
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.models.recipe import GivenGraph, GraphLayers, MethodName, Recipe
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.incidents.ratio_test import RatioTest

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dqwatch.models.data.repairs import SAFE_REPAIRS, RepairMode
+from dqwatch.models.policy import SAFE_REPAIRS, RepairMode
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from tests.helpers import LIKELY, results_of, some_orders, table_of, times_swapped, train
 

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from dqwatch.models.data.repairs import RepairMode
+from dqwatch.models.policy import RepairMode
 from tests.helpers import repairs, results_of, table_of, train
 
 

@@ -2,11 +2,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dqwatch.models.data.columns import CellState, Role
+from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.frame import Framer
 from dqwatch.models.errors import InputError
 from dqwatch.models.methods.description import describe_unkept_values
 from dqwatch.models.profiling.roles import profile_columns
+from dqwatch.models.recipe import Role
 
 ROWS = 2000
 rng = np.random.default_rng(0)

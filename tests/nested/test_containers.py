@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 from google.protobuf import json_format
 
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.evaluation import evaluate, merged
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.models.records.part import MOST_FLAGGED_ITEMS
 from dqwatch.models.structure.shredding import MAX_ITEMS
 from dqwatch.monitor.api import Model

@@ -10,14 +10,13 @@ import pytest
 
 from dqwatch.models import training
 from dqwatch.models.constants import CASCADE_CONSTANTS
-from dqwatch.models.data.columns import Role
 from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.data.repairs import Repair, shown
 from dqwatch.models.errors import InputError
 from dqwatch.models.learning.plan import Wishes
 from dqwatch.models.profiling.discovery import discover_relations
 from dqwatch.models.profiling.relations import RangeByKey
-from dqwatch.models.recipe import NO_TYPES, Recipe
+from dqwatch.models.recipe import NO_TYPES, Recipe, Role
 from dqwatch.models.records.item_calibration import ItemCalibration
 from dqwatch.monitor.formats.avro.codec import AvroCodec
 from dqwatch.monitor.formats.batch import Batch

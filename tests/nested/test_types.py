@@ -3,7 +3,7 @@
 import pytest
 
 from dqwatch.models.accepting import accept
-from dqwatch.models.data.repairs import SAFE_REPAIRS
+from dqwatch.models.policy import SAFE_REPAIRS
 from dqwatch.monitor.core.verdicts import judge
 from dqwatch.monitor.formats.records import RecordReader
 from dqwatch.monitor.offline.summary import Summary

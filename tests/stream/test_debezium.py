@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.formats.avro.codec import AvroCodec
 from dqwatch.monitor.formats.json.codec import JSON

@@ -11,11 +11,12 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dqwatch.models.data.columns import Role
 from dqwatch.models.data.paths import FieldPath
-from dqwatch.models.data.repairs import Repair, RepairMode, RepairPolicy
+from dqwatch.models.data.repairs import Repair
 from dqwatch.models.errors import InputError, OutsideError
+from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.models.profiling.roles import profile_columns
+from dqwatch.models.recipe import Role
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.formats.avro.codec import AvroCodec
 from dqwatch.monitor.formats.batch import Unreadable

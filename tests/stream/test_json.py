@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 from dqwatch.models import training
 from dqwatch.models.data.cells import as_times
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
 from dqwatch.models.data.paths import FieldPath
-from dqwatch.models.data.repairs import RepairMode, RepairPolicy
 from dqwatch.models.data.spelling import Speller
+from dqwatch.models.policy import RepairMode, RepairPolicy
+from dqwatch.models.recipe import Role
 from dqwatch.monitor.commands.train import from_file
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.formats.batch import MAX_RECORD_BYTES

@@ -17,7 +17,6 @@ from dqwatch.models.constants import FEATURE_CONSTANTS, FeatureConstants
 from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Frame, Framer
-from dqwatch.models.data.repairs import Certainty, RepairMode
 from dqwatch.models.detection import conformal
 from dqwatch.models.detection.prediction_sets import Expected, category_set, interval
 from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN
@@ -31,6 +30,7 @@ from dqwatch.models.nn.cdc import CDC, CDC_INPUTS, CDC_WIDTH
 from dqwatch.models.nn.layers import NodeLinear
 from dqwatch.models.nn.tiling import run_tiled
 from dqwatch.models.nn.weights import NamedArrays, load_weights, weights_of
+from dqwatch.models.policy import Certainty, RepairMode
 from dqwatch.models.recipe import Recipe
 
 # These are set by hand, as the paper leaves its predictors to AutoGluon.

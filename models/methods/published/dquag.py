@@ -14,7 +14,6 @@ from dqwatch.models.constants import DQUAG_FLAGGED_SHARE, FEATURE_CONSTANTS
 from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Assessment
 from dqwatch.models.data.frame import Frame, Framer
-from dqwatch.models.data.repairs import Certainty, RepairMode
 from dqwatch.models.detection import conformal
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.graph import feature_graph, named_pairs, node_pairs
@@ -23,6 +22,7 @@ from dqwatch.models.methods.base import GRAPH_ROWS, TrainingSet
 from dqwatch.models.methods.published.imputation import imputation, in_row_order, symptom_finding, value_nodes
 from dqwatch.models.nn.tiling import run_tiled
 from dqwatch.models.nn.weights import NamedArrays, load_weights, weights_of
+from dqwatch.models.policy import Certainty, RepairMode
 from dqwatch.models.recipe import GraphLayers, Recipe
 
 # These are the paper's.

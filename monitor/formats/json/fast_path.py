@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from dqwatch.models.data.columns import Column, Role
+from dqwatch.models.data.columns import Column
+from dqwatch.models.recipe import Role
 from dqwatch.monitor.formats.batch import MAX_DEPTH, MAX_RECORD_BYTES, required_names
 from dqwatch.monitor.formats.paths import may_nest_too_deep
 
