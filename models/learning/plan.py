@@ -93,14 +93,15 @@ def draft_plan(table: pa.Table, timeline: Timeline, wishes: Wishes, recipe: Reci
     The published methods know only flat tables of one kind.
     """
     structured = recipe.method is MethodName.DEFAULT
-    layout = discover_layout(table, wishes.all_roles) if structured else Layout()
+    roles = ({recipe.time_field: Role.TIME} if recipe.time_field else {}) | wishes.all_roles
+    layout = discover_layout(table, roles) if structured else Layout()
     if (count := len({*table.column_names, *layout.routes})) > MAX_COLUMNS:
         raise InputError(f"the data has {count:,} columns, and the limit is {MAX_COLUMNS:,}")
     by_name: dict[str, Column] = {}
     records = ShreddedRecords(table, layout, None, by_name)
     accepted = {column.name: column.accepted for column in wishes.earlier}
     by_level = {
-        name: [one.accepting(accepted.get(one.name, ())) for one in profile_level(level, layout, wishes.all_roles)]
+        name: [one.accepting(accepted.get(one.name, ())) for one in profile_level(level, layout, roles)]
         for name, level in records.levels.items()
     }
     by_name |= {column.name: column for columns in by_level.values() for column in columns}
@@ -127,9 +128,7 @@ def _require_known(columns: Mapping[str, Column], wishes: Wishes, recipe: Recipe
         if name is not None and (name not in columns or "[]" in name):
             raise InputError(f"the {option} field {name!r} is no field of the records, outside their arrays")
     if recipe.time_field and columns[recipe.time_field].role is not Role.TIME:
-        raise InputError(
-            f"the time field {recipe.time_field!r} does not read as times; try --role {recipe.time_field}=time"
-        )
+        raise InputError(f"the time field {recipe.time_field!r} cannot have the role {columns[recipe.time_field].role}")
 
 
 def _part(

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from dqwatch.models.causes.base import LONGEST_QUOTE
-from dqwatch.models.data.cells import nulls
+from dqwatch.models.data.cells import nulls, text_of
 from dqwatch.models.data.columns import CellState
 from dqwatch.models.data.findings import Assessment, Finding
 from dqwatch.models.data.frame import Frame
@@ -17,7 +17,7 @@ from dqwatch.models.records.drift_cells import first_rows
 from dqwatch.models.records.part import Part
 from dqwatch.models.records.presence import container_findings, misplaced_findings
 from dqwatch.models.records.rows import ShreddedRecords
-from dqwatch.models.records.sum_witness import witnessed_by_sums
+from dqwatch.models.records.sum_witness import FlaggedItems, witnessed_by_sums
 from dqwatch.models.structure.aggregates import Aggregate
 from dqwatch.models.structure.layout import RECORDS
 from dqwatch.models.structure.record_types import UNKNOWN_TYPE, RecordTypes
@@ -58,7 +58,7 @@ class Checker:
         self._p_value = p_value
         self._trained_on = trained_on
         self._checked = Checked()
-        self._by_level: dict[str, Assessment] = {}  # of items, by their own rows
+        self._by_level: dict[str, FlaggedItems] = {}
 
     def check(self, parts: Sequence[Part], types: RecordTypes | None) -> Checked:
         """Items go first, as a wrong item must not make its record's total look wrong."""
@@ -98,10 +98,7 @@ class Checker:
         else:
             firsts = first_rows(records)
             self._checked.cells.append(Cells(part, records[firsts], frame.take(firsts)))
-            self._by_level[part.level] = Assessment(
-                {rows.item(row): own for row, own in assessment.findings.items()},
-                {rows.item(row): own for row, own in assessment.repairs.items()},
-            )
+            self._by_level[part.level] = FlaggedItems.of(part, rows, frame, assessment)
         for row, findings in assessment.findings.items():
             self._add(level, rows.item(row), findings, assessment.repairs.get(row, ()), part)
         self._repair_by_sums(part, rows, frame, assessment)
@@ -185,7 +182,8 @@ class Checker:
         path, item = level.locate(layout, finding.column, row)
         explanation = finding.explanation
         if item and not layout.routes[finding.column].is_key:
-            explanation = explanation.replace(finding.column, str(path)[: len(finding.column) + LONGEST_QUOTE], 1)
+            label = text_of(str(path)[: len(finding.column) + LONGEST_QUOTE]) or ""  # a key may be any text
+            explanation = explanation.replace(finding.column, label, 1)
         return replace(finding, path=path, item=item or None, explanation=explanation)
 
     def _located_repair(self, level: Level, row: int, repair: Repair) -> Repair:

@@ -1,6 +1,7 @@
 """Find out whether the training records are of several types, and what tells them apart."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -23,12 +24,13 @@ _LEAST_ROWS = 30  # of a type, to say what it never has; and with a field and wi
 _DECIDED = 0.7  # of the doubt about whether a record has a field, a type must remove this much to decide it
 _LEAST_DECIDED = 3  # fields, unless the candidate is named as a type
 _LEAST_DECIDED_SHARE = 0.2  # of all the fields
+_NEARLY_AS_MANY = 0.7
 _MOST_OVERLAP = 0.01  # of the rows with a marker also have another type's
 _SAMPLE_ROWS = 30_000
 # A field is at home in a type that has it this often. One that turns up more seldom, or that is optional in several
 # types, may come with any record.
 _AT_HOME = 0.1
-STRAY_FIELDS = 0.005  # a type has a field by error in this share of its records, and in one at the least
+_STRAY_FIELDS = 0.005  # a type has a field by error in this share of its records, and in one at the least
 
 
 def discover_types(records: Level, columns: Sequence[Column], named: str | None) -> RecordTypes | None:
@@ -38,27 +40,27 @@ def discover_types(records: Level, columns: Sequence[Column], named: str | None)
     """
     fields = [column for column in columns if column.role is not Role.IGNORE]
     presence = {column.name: records.present(column.name) for column in fields}
-    if named:
-        types = _by_named_field(records, fields, named)
-    else:
-        step = -(-len(records) // _SAMPLE_ROWS)
-        varying = {name: mask[::step] for name, mask in presence.items() if _varies(mask)}
-        least = max(_LEAST_DECIDED, _LEAST_DECIDED_SHARE * len(fields))
-        ranked = []
-        for candidate in (*_by_fields(records, fields), *_by_markers(varying)) if varying else ():
-            kinds = candidate.of(records)[::step]
-            decided = [share for mask in varying.values() if (share := _decided(kinds, mask)) >= _DECIDED]
-            is_named = bool(candidate.field and names.names_a_type(candidate.field))
-            if len(decided) >= (1 if is_named else least):
-                ranked.append(((len(decided), bool(candidate.field), is_named, not candidate.numbered), candidate))
-        if not ranked:
-            return None
-        # Where several decide nearly as much, the one that is named as a type reads best.
-        most = max(rank[0] for rank, _ in ranked)
-        types = max((one for one in ranked if one[0][0] >= _DECIDED * most), key=lambda one: (*one[0][1:], one[0][0]))[
-            1
-        ]
+    types = _by_named_field(records, fields, named) if named else _likeliest(records, fields, presence)
+    if types is None:
+        return None
     return msgspec.structs.replace(types, misplaced_in=_misplaced(types.of(records), len(types.names), presence))
+
+
+def _likeliest(records: Level, columns: Sequence[Column], presence: dict[str, np.ndarray]) -> RecordTypes | None:
+    """The candidate that decides most fields. Among those that decide nearly as many, the one that reads best."""
+    step = -(-len(records) // _SAMPLE_ROWS)
+    varying = {name: mask[::step] for name, mask in presence.items() if _varies(mask)}
+    least = max(_LEAST_DECIDED, _LEAST_DECIDED_SHARE * len(columns))
+    found = []
+    for candidate in (*_by_fields(records, columns), *_by_markers(varying)) if varying else ():
+        kinds = candidate.of(records)[::step]
+        decided = sum(_decided(kinds, mask) >= _DECIDED for mask in varying.values())
+        is_named = bool(candidate.field and names.names_a_type(candidate.field))
+        if decided >= (1 if is_named else least):
+            found.append((candidate, decided, (bool(candidate.field), is_named, not candidate.numbered, decided)))
+    most = max((decided for _, decided, _ in found), default=0)
+    close = [(merit, candidate) for candidate, decided, merit in found if decided >= _NEARLY_AS_MANY * most]
+    return max(close, key=itemgetter(0))[1] if close else None
 
 
 def _varies(mask: np.ndarray) -> bool:
@@ -144,7 +146,7 @@ def _misplaced(kinds: np.ndarray, count: int, presence: dict[str, np.ndarray]) -
     found = {}
     for name, present in presence.items():
         having = np.bincount(kinds[known & present], minlength=count)
-        lacking = having <= np.maximum(STRAY_FIELDS * rows, 1)
+        lacking = having <= np.maximum(_STRAY_FIELDS * rows, 1)
         seldom = ~lacking & (having < _AT_HOME * rows)
         optional = ~lacking & (having < MOST * rows)
         nowhere = np.flatnonzero(lacking & (rows >= _LEAST_ROWS))

@@ -181,6 +181,14 @@ def test_a_wrong_item_never_has_its_total_changed_to_suit_it(basket_model):
         assert record["total"] == one["total"]
 
 
+def test_an_item_that_its_own_equation_bears_out_is_not_changed_to_suit_a_wrong_total(basket_model):
+    bulk = [
+        changed(changed(one, ("items", 0, "amount"), in_cents), ("items", 0, "quantity"), in_cents)
+        for one in baskets(100, seed=2, length=1)
+    ]
+    assert [record["items"] for record, _ in results_of(basket_model, bulk)] == [one["items"] for one in bulk]
+
+
 @pytest.mark.parametrize("length", [1, 4, 9])
 def test_the_false_flag_rate_holds_by_the_record_at_each_length(basket_model, length):
     assert len(basket_model.check(table_of(baskets(2000, seed=3, length=length))).findings) <= 0.02 * 2000

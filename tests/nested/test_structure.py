@@ -124,7 +124,7 @@ def test_types_are_found_by_a_field_or_by_their_fields_or_are_named():
     for option, cause in (
         ({"type_field": "at"}, "type field"),
         ({"key_field": "x"}, "key field"),
-        ({"time_field": "net"}, "times"),
+        ({"time_field": "site"}, "cannot be a time"),
     ):
         with pytest.raises(InputError, match=cause):
             training.draft(table_of(records), Recipe(**option))
