@@ -11,6 +11,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The Kafka tests mostly wait, so they have one worker and all the others share the second."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("kafka" if item.path.parent.name == "kafka" else "others"))
+
+
 @pytest.fixture(scope="session")
 def model_path(tmp_path_factory):
     """A model of the demo's orders."""
