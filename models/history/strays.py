@@ -15,6 +15,8 @@ from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.spelling import Speller
 from dqwatch.models.recipe import Role
 
+_UNJUDGED_ROLES = (Role.TIME, Role.COUNTER, Role.IDENTIFIER, Role.TEXT)  # whose nulls no network may point out
+
 # All of these are set by hand. With looser ones, a clean history would lose its rare records, and flag more like them.
 _EVIDENT_STATES = (CellState.NULL, CellState.INVALID, CellState.NEAR, CellState.ODD)
 _RARE = 0.02  # a state that more of a column's cells have is a habit
@@ -53,12 +55,16 @@ def most_strays(columns: Sequence[Column], frame: Frame) -> int:
 
 
 def stray_values(columns: Sequence[Column], frame: Frame, most: int) -> Iterator[tuple[int, np.ndarray, str]]:
-    """The rows of a dirty table whose category is an error that repeats, by column and with words for it.
+    """The wrong rows of a dirty table that networks would not find, by column and with words for them.
 
-    The networks would learn such a value as a rare right one. `most` is what `most_strays` gave.
+    They would learn an error that repeats as a rare right value, and do not judge identifiers or times.
+    `most` is what `most_strays` gave.
     """
     stray_count = _STRAY_COUNT * most / _ERRORS_PER_EVIDENT / len(columns)
     for at, column in enumerate(columns):
+        nulls = frame.states[at] == CellState.NULL
+        if column.role in _UNJUDGED_ROLES and not column.borrowed and nulls.mean() <= _RARE:
+            yield at, np.flatnonzero(nulls), "is null"
         if column.role is not Role.CATEGORY or column.borrowed:
             continue
         codes = frame.values[at]
