@@ -21,19 +21,15 @@ from dqwatch.models.records.description import describe_history, describe_parts
 from dqwatch.models.records.drift_cells import counted
 from dqwatch.models.records.part import Part
 from dqwatch.models.records.rows import ShreddedRecords
-from dqwatch.models.structure.layout import Layout
+from dqwatch.models.records.stream_description import describe_stream
+from dqwatch.models.stream.hashing import hash_rows
+from dqwatch.models.stream.profile import StreamProfile
+from dqwatch.models.stream.rates import UsualRatio
+from dqwatch.models.structure.layout import RECORDS, Layout
 from dqwatch.models.structure.record_types import UNKNOWN_TYPE, RecordTypes
 
 # Of the containers in a block of records. Set by hand: their items take about twenty times as much once they are open.
 _CONTAINER_BYTES_AT_ONCE = 8 * 2**20
-
-
-class UsualRatio(msgspec.Struct, frozen=True):
-    """The share of clean rows flagged in a stretch of the stream, as a beta distribution."""
-
-    ratio: float
-    concentration: float
-    window_limit: float | None = None  # a fixed error ratio above which a window alerts, where the method has one
 
 
 class Provenance(msgspec.Struct, frozen=True):
@@ -51,6 +47,8 @@ class CheckResult(Assessment):
     """The assessment of a table, with what the tests for incidents need to know of it. Everything is by row."""
 
     buckets: np.ndarray  # [column, row]: where each cell lies in its column's histogram
+    kinds: np.ndarray  # each record's type; 0 where the stream has just one
+    row_hashes: np.ndarray  # of each record's own numbers, times and categories, where duplicates are told by those
     new_types: list[int] = field(default_factory=list)  # records of a type that training did not see, and not judged
     new_fields: dict[str, list[int]] = field(default_factory=dict)  # inside containers
     too_long: list[int] = field(default_factory=list)  # records with too many items to be judged
@@ -67,6 +65,7 @@ class TrainedModel:
     usual: UsualRatio
     histograms: list[Histogram]  # one for each column
     provenance: Provenance
+    stream: StreamProfile | None = None  # None in a model of format 3 or earlier
     id: str = ""  # the start of its file's checksum
 
     @cached_property
@@ -102,6 +101,7 @@ class TrainedModel:
             *describe_parts(self.parts, self.types, whole),
             *([calibrated] if recipe.method is MethodName.DEFAULT else []),
             f"On {self.provenance.held_out:,} held-out rows, the usual error ratio is {self.usual.ratio:.2%}.",
+            *describe_stream(self.stream, whole),
             *(f"Warning: {warning}" for warning in self.provenance.history.warnings),
         ]
 
@@ -122,7 +122,12 @@ class TrainedModel:
         `hidden` has masks, by column, of cells whose value is not known. With `trained_on`, the records are training's.
         """
         repair.require_columns(self.names)
-        result = CheckResult(buckets=np.full((len(self.columns), table.num_rows), UNCOUNTED, np.uint8))
+        result = CheckResult(
+            buckets=np.full((len(self.columns), table.num_rows), UNCOUNTED, np.uint8),
+            kinds=np.zeros(table.num_rows, np.int32),
+            row_hashes=np.zeros(table.num_rows, np.uint64),
+        )
+        hashing = trained_on or bool(self.stream and self.stream.identity and self.stream.identity.whole)
         for start, block in self._blocks(table):
             masks = {name: mask[start : start + block.num_rows] for name, mask in (hidden or {}).items()}
             records = self.shredded(block, masks)
@@ -130,6 +135,10 @@ class TrainedModel:
             checked = checker.check(self.parts, self.types)
             for cells in checked.cells:
                 self._bucket(cells, result.buckets[:, start : start + block.num_rows])
+                if hashing and cells.part.level == RECORDS:
+                    result.row_hashes[start + cells.records] = hash_rows(cells.frame)
+            if records.kinds is not None:
+                result.kinds[start : start + block.num_rows] = records.kinds
             result.findings |= {start + row: own for row, own in checked.findings.items()}
             result.repairs |= {start + row: own for row, own in checked.repairs.items()}
             result.new_types += [start + row for row in checked.new_types]

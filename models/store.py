@@ -24,16 +24,18 @@ from dqwatch.models.methods.published.cdc import PublishedCDC, PublishedCDCSetti
 from dqwatch.models.methods.published.dquag import PublishedDQuaG, PublishedDQuaGSettings
 from dqwatch.models.methods.rules_only import RulesOnly, RulesOnlySettings
 from dqwatch.models.migrations import migrate
-from dqwatch.models.model import Provenance, TrainedModel, UsualRatio
+from dqwatch.models.model import Provenance, TrainedModel
 from dqwatch.models.nn.weights import NamedArrays
 from dqwatch.models.profiling.histograms import Histogram
 from dqwatch.models.records.item_calibration import ItemCalibration
 from dqwatch.models.records.part import Part
+from dqwatch.models.stream.profile import StreamProfile
+from dqwatch.models.stream.rates import UsualRatio
 from dqwatch.models.structure.aggregates import Aggregate
 from dqwatch.models.structure.layout import RECORDS, Layout, Nest
 from dqwatch.models.structure.record_types import RecordTypes
 
-FORMAT = 3
+FORMAT = 4
 _ID_LENGTH = 12  # hex digits of the checksum, as in a short git hash
 _LENGTH_BYTES = 8  # a safetensors file starts with the length of its JSON header
 _CPU = torch.device("cpu")
@@ -65,6 +67,7 @@ class _Description(msgspec.Struct):
     provenance: Provenance
     nests: tuple[Nest, ...] = ()
     types: RecordTypes | None = None
+    stream: StreamProfile | None = None
 
 
 class _Header(msgspec.Struct):
@@ -114,7 +117,14 @@ def _contents(model: TrainedModel) -> tuple[bytes, NamedArrays]:
             )
         )
     description = _Description(
-        model.columns, parts, model.usual, model.histograms, model.provenance, model.layout.nests, model.types
+        model.columns,
+        parts,
+        model.usual,
+        model.histograms,
+        model.provenance,
+        model.layout.nests,
+        model.types,
+        model.stream,
     )
     return msgspec.json.encode(description), arrays
 
@@ -176,6 +186,7 @@ def _assemble(description: _Description, arrays: NamedArrays, device: torch.devi
         description.usual,
         description.histograms,
         description.provenance,
+        description.stream,
     )
 
 

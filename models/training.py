@@ -18,17 +18,20 @@ from dqwatch.models.history.faults import History, HistoryFault, Timeline
 from dqwatch.models.learning.cleaning import dirty_parts, without_outages, without_strays
 from dqwatch.models.learning.fitting import between, fit_part, has_networks, split_records
 from dqwatch.models.learning.plan import Plan, Wishes, draft_plan
-from dqwatch.models.model import Provenance, TrainedModel, UsualRatio
+from dqwatch.models.learning.stream_profile import Reading, Source, learn_flow, with_flag_rates, with_rates
+from dqwatch.models.model import Provenance, TrainedModel
 from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.models.recipe import MethodName, Recipe, Role
 from dqwatch.models.records.drift_cells import learn_histograms
+from dqwatch.models.records.rows import ShreddedRecords
+from dqwatch.models.stream.profile import StreamProfile
+from dqwatch.models.stream.rates import STEADIEST, UsualRatio, usual_ratio
 from dqwatch.models.structure.record_types import UNKNOWN_TYPE
 
 _CPU = torch.device("cpu")
 _DEFAULTS = Recipe()
+_NO_SOURCE = Source()
 # These are set by hand.
-_STEADIEST = 400.0  # no stream is trusted to be steadier than this concentration
-_MOST_CORRELATION = 0.5  # between the flags of one stretch's rows, so that a bad stretch cannot blunt all alerts
 _SCOUTING_SHARE = 0.3  # of the progress, where stray errors are looked for first
 _IN_STREAM_ORDER = 0.8  # the correlation with the rows' order from which a time column can stand for the stream's clock
 
@@ -40,6 +43,8 @@ class Draft:
     plan: Plan
     history: History
     rows: int  # that it was given
+    source: Source
+    stream: StreamProfile
 
 
 def draft(
@@ -47,16 +52,16 @@ def draft(
     recipe: Recipe = _DEFAULTS,
     wishes: Wishes | None = None,
     timeline: Timeline | None = None,
-    snapshot_share: float = 0.0,
+    source: Source = _NO_SOURCE,
 ) -> Draft:
     """All of training that needs no network. Raises `InputError` if the table has too little to learn from.
 
-    `table` holds mostly clean records in the order they came. `snapshot_share` of them are from a database's snapshot.
+    `table` holds mostly clean records in the order they came.
     """
     splitting.require_rows(table.num_rows, recipe)
     plan = draft_plan(table, timeline or Timeline(np.arange(table.num_rows)), wishes or Wishes({}), recipe)
     plan.timeline = _with_event_times(plan)
-    warnings = [*coverage_warnings(plan.timeline, snapshot_share)]
+    warnings = [*coverage_warnings(plan.timeline, source.snapshot_share)]
     outages: list[HistoryFault] = []
     if recipe.method is MethodName.DEFAULT and not plan.wishes.keep_outages:
         plan, outages, kept = without_outages(plan)
@@ -64,7 +69,26 @@ def draft(
             f"{fault}. This may be a true change, so it is learned as right; if not, train on other records."
             for fault in kept
         ]
-    return Draft(plan, History(tuple(outages), (), tuple(warnings)), table.num_rows)
+    stream = learn_flow(plan, _kinds(plan), source)
+    plan = _with_meters(plan, stream)
+    return Draft(plan, History(tuple(outages), (), tuple(warnings)), table.num_rows, source, stream)
+
+
+def _kinds(plan: Plan) -> np.ndarray:
+    kinds = ShreddedRecords(plan.table, plan.layout, plan.types, {}).kinds if plan.types else None
+    return np.zeros(plan.table.num_rows, int) if kinds is None else kinds
+
+
+def _with_meters(plan: Plan, stream: StreamProfile) -> Plan:
+    """A number that only grows for lasting keys will leave any range, so it is a counter, judged by its steps."""
+    rising = (
+        {rule.column for rule in stream.keys.rules if rule.rises} if stream.keys and stream.keys.live_keys else {*()}
+    )
+    meters = {one.name: Role.COUNTER for one in plan.columns if one.name in rising and one.role is Role.NUMBER}
+    if not meters.keys() - plan.wishes.roles.keys():
+        return plan
+    wishes = replace(plan.wishes, roles=meters | dict(plan.wishes.roles))
+    return draft_plan(plan.table, plan.timeline, wishes, plan.recipe)
 
 
 def _with_event_times(plan: Plan) -> Timeline:
@@ -82,7 +106,7 @@ def _with_event_times(plan: Plan) -> Timeline:
             if named or (
                 len(known) > len(times) / 2 and np.corrcoef(ranks, np.arange(len(known)))[0, 1] > _IN_STREAM_ORDER
             ):
-                return Timeline(plan.timeline.rows, times)
+                return msgspec.structs.replace(plan.timeline, times=times)
     return plan.timeline
 
 
@@ -111,24 +135,25 @@ def train(
         plan.columns,
         [(part.columns, part.records, part.frame) for part in plan.parts if part.record_type != UNKNOWN_TYPE],
     )
-    model = TrainedModel(
-        plan.columns, plan.layout, plan.types, parts, UsualRatio(0, _STEADIEST), histograms, provenance
-    )
+    model = TrainedModel(plan.columns, plan.layout, plan.types, parts, UsualRatio(0, STEADIEST), histograms, provenance)
 
-    flagged = np.zeros(len(held_out), bool)
-    flagged[[*model.check(plan.table.take(held_out), RepairPolicy(RepairMode.NONE), trained_on=True).findings]] = True
-    ratio, concentration = _usual(np.split(flagged, np.cumsum([*map(len, split.stretches)])[:-1]))
+    checked = _checked(model, plan.table.take(held_out))
+    flagged = np.isin(np.arange(len(held_out)), [*checked.findings])
+    sizes = np.array([*map(len, split.stretches)])
+    usual = usual_ratio(np.array([own.sum() for own in np.split(flagged, sizes.cumsum()[:-1])]), sizes)
     # The stream will go on having stray errors, and at their usual rate they are no incident.
     stray_share = 1 - plan.table.num_rows / draft.plan.table.num_rows
     limit = DQUAG_FLAGGED_SHARE * recipe.batch_factor if recipe.method is MethodName.DQUAG else None
-    return store.identified(replace(model, usual=UsualRatio(ratio + stray_share * (1 - ratio), concentration, limit)))
+    usual = UsualRatio(usual.ratio + stray_share * (1 - usual.ratio), usual.concentration, limit)
+    stream = with_rates(_for_plan(draft, plan), plan, draft.source, histograms, _checked(model, plan.table))
+    return store.identified(replace(model, usual=usual, stream=with_flag_rates(stream, plan, history, checked)))
 
 
-def _usual(stretches: list[np.ndarray]) -> tuple[float, float]:
-    sizes, flagged = np.array([(len(stretch), stretch.sum()) for stretch in stretches]).T
-    ratio = (flagged.sum() + 1) / (sizes.sum() + 2)
-    # Variation between stretches beyond the binomial, by the method of moments.
-    excess = np.sum((flagged - ratio * sizes) ** 2) / (ratio * (1 - ratio)) - sizes.sum()
-    correlation = np.clip(excess / np.sum(sizes * (sizes - 1)), 0, _MOST_CORRELATION) if sizes.max() > 1 else 0
-    # The ratio itself is known only as well as the held-out rows tell it.
-    return float(ratio), float(1 / max(correlation + 1 / sizes.sum(), 1 / _STEADIEST))
+def _for_plan(draft: Draft, plan: Plan) -> StreamProfile:
+    """Without its stray errors, a plan may number its types and values otherwise than the draft did."""
+    return draft.stream if plan is draft.plan else learn_flow(plan, _kinds(plan), draft.source)
+
+
+def _checked(model: TrainedModel, table: pa.Table) -> Reading:
+    result = model.check(table, RepairPolicy(RepairMode.NONE), trained_on=True)
+    return Reading(result.buckets, result.kinds, result.row_hashes, result.findings)

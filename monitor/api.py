@@ -23,7 +23,7 @@ from dqwatch.monitor.formats.paths import Paths
 from dqwatch.monitor.formats.tabular import dataframes, tables
 from dqwatch.monitor.offline.sampling import gather
 from dqwatch.monitor.offline.summary import Summary
-from dqwatch.monitor.settings import LEAST_FALSE_FLAG_RATE, MOST_FALSE_FLAG_RATE, Settings
+from dqwatch.monitor.settings import LEAST_FALSE_FLAG_RATE, MOST_FALSE_FLAG_RATE
 
 Table = TypeVar("Table", pd.DataFrame, pa.Table)
 _Choice = TypeVar("_Choice", bound=StrEnum)
@@ -108,14 +108,14 @@ class Model:
         policy = RepairPolicy(_choice("repair", repair, RepairMode), modes)
         flat = _flat(data, Paths(column.name for column in self._model.columns if not column.inner))
         check_names("the table", flat.column_names, self._model.columns)
-        verdicts = judge(self._model, Batch(flat), policy)
+        summary = Summary(self._model)
+        verdicts = summary.recall(judge(self._model, Batch(flat), policy))
         if isinstance(data, pd.DataFrame):
             repaired, written = dataframes.edited_dataframe(data, flat, verdicts.repairs)
         else:
             edits, written = tables.edits_of(data, verdicts.repairs)
             repaired = tables.edited(data, edits)
         verdicts = verdicts.with_repairs(written)
-        summary = Summary(self._model, Settings.window_size)
         findings = tables.findings_table(summary.add(verdicts), self.id)
         summary.finish()
         statuses = [Status.CLEAN.value] * len(data)
@@ -150,8 +150,8 @@ def train(
         method: "dquag" and "cdc" are the papers' methods as published, for comparison.
         device: Where the networks run. "auto" takes a CUDA device if there is one that works.
         type_field: The column that says which type a record is, or "none". Without it, training looks for one.
-        key: The column that names a record's entity, such as a device. The model keeps it.
-        time: The column with the event time, by which training reports the faults in its records.
+        key: The column that names a record's entity, such as a device, so that its records are checked in sequence.
+        time: The column with the event time, by which volume and lateness are checked.
 
     Raises:
         InputError: There are too few rows, or the data or an argument cannot be used.
@@ -170,8 +170,9 @@ def train(
         time_field=time,
     )
     wishes = Wishes({name: _choice("roles", role, Role) for name, role in (roles or {}).items()})
-    sample = gather([Batch(flat)], type_field=type_field)
-    return Model(training.train(training.draft(sample.table, recipe, wishes, sample.timeline), choose_device(device)))
+    sample = gather([Batch(flat)], recipe=recipe)
+    draft = training.draft(sample.table, recipe, wishes, sample.timeline, sample.source)
+    return Model(training.train(draft, choose_device(device)))
 
 
 def load(path: str | os.PathLike[str], device: Device = "auto") -> Model:

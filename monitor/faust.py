@@ -133,15 +133,16 @@ class _Worker:
         consumer = self._app.consumer
         while True:
             owned = {place for place in consumer.assignment() if place.topic == self._job.topics.source}
-            work = self._thread.submit(self._attempt, messages, {place.partition for place in owned})
+            ends = {place.partition: consumer.highwater(place) or 0 for place in owned}
+            caught_up = [at for at, end in ends.items() if self._next.get(at, end) >= end]
+            work = self._thread.submit(self._attempt, messages, {*ends}, caught_up)
             if (pause := await asyncio.wrap_future(work)) is None:
                 break
             await asyncio.sleep(pause)
         self._next |= {message.partition() or 0: (message.offset() or 0) + 1 for message in messages}
-        ends = {place.partition: consumer.highwater(place) or 0 for place in owned}
         self._job.processor.metrics.lag.set(sum(max(end - self._next.get(at, end), 0) for at, end in ends.items()))
 
-    def _attempt(self, messages: Sequence[Message], partitions: set[int]) -> float | None:
+    def _attempt(self, messages: Sequence[Message], partitions: set[int], caught_up: list[int]) -> float | None:
         """After a failure that may pass, the seconds to wait."""
         self.health.beat()
         sink = self._sink
@@ -152,7 +153,7 @@ class _Worker:
             sink = sink or Sink(self._job, "", self._recovery.compression, not self._recovery.started)
             self._recovery.started = True
             sink.hold(partitions)
-            sink.pass_on(messages, None)
+            sink.pass_on(messages, None, caught_up=caught_up)
         except (KafkaException, InputError, OutsideError) as failure:
             self.health.ready = False
             if sink:

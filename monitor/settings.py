@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dqwatch.models.errors import InputError
 from dqwatch.models.policy import SAFE_REPAIRS, RepairPolicy
 
 METRICS_PORT = 9474  # set by hand; the files in deploy/ name it too
@@ -21,7 +22,14 @@ class Settings:
         window_size: The records after which a window closes.
         window_seconds: The longest that a window stays open after its first record.
         resolve_seconds: The least time from when an incident was last seen until it resolves.
-        silence_seconds: The time with no record that is an incident, or 0 for never.
+        silence_seconds: The time with no record that is an incident, or 0 for never. With None it is an hour, for as
+            long as the stream's usual volume is not known.
+        false_incident_rate: The most chance that a clean stretch of 1,000 records opens an incident.
+        least_effect: The share of records beyond the usual one that an incident needs, in place of each test's own.
+        event_window: The minutes of event time in a window of volume. With None, 5 or more, by the stream's rate.
+        event_slide: The minutes from one such window to the next. With None they tumble.
+        drop_duplicates: Whether duplicates go to quarantine, and not on with the other records.
+        key_memory: The most MiB for what is remembered of keys and ids, over all partitions.
     """
 
     repair: RepairPolicy = SAFE_REPAIRS
@@ -31,4 +39,18 @@ class Settings:
     window_size: int = 1000
     window_seconds: float = 10.0
     resolve_seconds: float = 5.0
-    silence_seconds: float = 3600.0
+    silence_seconds: float | None = None
+    false_incident_rate: float = 1e-6
+    least_effect: float | None = None
+    event_window: int | None = None
+    event_slide: int | None = None
+    drop_duplicates: bool = False
+    key_memory: int = 256
+
+    def __post_init__(self) -> None:
+        if self.event_slide and (not self.event_window or self.event_window % self.event_slide):
+            raise InputError("--event-slide needs an --event-window that is a whole multiple of it")
+
+
+# A file has no clock, so nothing in it waits for one.
+FOR_FILES = Settings(resolve_seconds=0, silence_seconds=0)

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import msgspec
 import pytest
 import torch
 from hypothesis import settings
@@ -20,10 +23,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def model_path(tmp_path_factory):
-    """A model of the demo's orders."""
+    """A model of the demo's orders that lets one come twice, as many tests send the same order again and again."""
     table = table_of(some_orders(5000, seed=0, first=0))
     path = tmp_path_factory.mktemp("model") / "orders.dqw"
-    path.write_bytes(store.serialise(training.train(training.draft(table))))
+    model = training.train(training.draft(table))
+    store.save(replace(model, stream=msgspec.structs.replace(model.stream, identity=None)), path)
     return path
 
 

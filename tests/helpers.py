@@ -12,8 +12,8 @@ from dqwatch.models import training
 from dqwatch.models.data.findings import report
 from dqwatch.models.policy import SAFE_REPAIRS, RepairMode, RepairPolicy
 from dqwatch.models.recipe import Recipe
+from dqwatch.monitor.core.origins import Origins, RecordAddress
 from dqwatch.monitor.core.router import Arrivals, Router
-from dqwatch.monitor.core.windows import RecordAddress
 from dqwatch.monitor.demo.orders import orders
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.records import read_all_fields
@@ -51,11 +51,15 @@ def headers_of(outcome):
     return headers_for(outcome, "orders", RecordAddress(0, 0))
 
 
+def arrivals(bodies, first=0, **options):
+    return Arrivals(bodies, Origins.counted(first, len(bodies)), **options)
+
+
 def route(model, bodies, repair=SAFE_REPAIRS, size_limit=10**6, codec=JSON, **options):
     def fits(at, outcome):
         return message_size(None, outcome.value, headers_of(outcome)) <= size_limit
 
-    return Router(model, Settings(repair, **options), codec).route(Arrivals(bodies, fits=fits))
+    return Router(model, Settings(repair, **options), codec).route(arrivals(bodies, fits=fits))
 
 
 def reported(verdicts, position):

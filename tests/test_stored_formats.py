@@ -10,9 +10,9 @@ import pytest
 from dqwatch.models import store
 from dqwatch.models.accepting import accept
 from dqwatch.models.methods.hybrid import Hybrid
-from dqwatch.models.model import UsualRatio
 from dqwatch.models.policy import SAFE_REPAIRS
 from dqwatch.models.recipe import MethodName
+from dqwatch.models.stream.rates import UsualRatio
 from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.kafka.state_store import decode_entry

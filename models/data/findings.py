@@ -27,6 +27,12 @@ class Reason(StrEnum):
     OUT_OF_RANGE = "out_of_range"
     UNLIKELY = "unlikely"
     UNEXPECTED_FIELD = "unexpected_field"
+    # Found by the records that came before
+    DUPLICATE = "duplicate"
+    JUMP = "jump"
+    WENT_BACK = "went_back"
+    STUCK = "stuck"
+    IMPOSSIBLE_CHANGE = "impossible_change"
     UNREADABLE = "unreadable"  # the record as a whole
 
 

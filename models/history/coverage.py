@@ -5,10 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from dqwatch.models.history.faults import Timeline
+from dqwatch.models.stream.clock import DAY, WEEK, spoken
 
-_HOUR = 3600
-_DAY = 24 * _HOUR
-_WEEK = 7 * _DAY
 # These are set by hand.
 _FEW_RECORDS = 1000  # with fewer, a value that one record in a thousand has is more likely missed than seen twice
 _SPAN_QUANTILES = (0.005, 0.995)  # so that a few wrong times do not stretch the span
@@ -27,14 +25,7 @@ def coverage_warnings(timeline: Timeline, snapshot_share: float) -> Iterator[str
         yield f"With only {len(timeline.rows):,} records, rare right values will be flagged, and subtle errors missed."
     if timeline.times is not None and np.isfinite(timeline.times).any():
         span = float(np.ptp(np.nanquantile(timeline.times, _SPAN_QUANTILES)))
-        if span < _NEARLY * _DAY:
-            yield f"The records span only {_duration(span)}, so those of other hours may look wrong."
-        elif span < _NEARLY * _WEEK:
-            yield f"The records span only {_duration(span)}, so those of other weekdays may look wrong."
-
-
-def _duration(seconds: float) -> str:
-    unit, name = (
-        (_DAY, "days") if seconds >= 2 * _DAY else (_HOUR, "hours") if seconds >= 2 * _HOUR else (60, "minutes")
-    )
-    return f"{seconds / unit:.0f} {name}"
+        if span < _NEARLY * DAY:
+            yield f"The records span only {spoken(span)}, so those of other hours may look wrong."
+        elif span < _NEARLY * WEEK:
+            yield f"The records span only {spoken(span)}, so those of other weekdays may look wrong."

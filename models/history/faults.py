@@ -11,10 +11,17 @@ class Timeline(msgspec.Struct, frozen=True):
 
     rows: np.ndarray
     times: np.ndarray | None = None  # in Unix seconds, with NaN where one is not known
+    ordinals: np.ndarray | None = None  # like `rows`, but not counting deletes
+    # Of a topic's messages: their own timestamps, hashes of their keys, and their partitions
+    produced: np.ndarray | None = None
+    keys: np.ndarray | None = None
+    partitions: np.ndarray | None = None
 
     def take(self, kept: np.ndarray | slice) -> "Timeline":
         """Of some of the records, by index or by mask."""
-        return Timeline(self.rows[kept], None if self.times is None else self.times[kept])
+        return Timeline(
+            self.rows[kept], *(None if own is None else own[kept] for own in msgspec.structs.astuple(self)[1:])
+        )
 
 
 class HistoryFault(msgspec.Struct, frozen=True):

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -12,6 +13,7 @@ import typer
 
 from dqwatch.models.errors import InputError
 from dqwatch.models.policy import RepairMode, RepairPolicy
+from dqwatch.monitor.settings import Settings
 
 if TYPE_CHECKING:
     from dqwatch.monitor.formats.codec import Codec
@@ -21,6 +23,7 @@ _Choice = TypeVar("_Choice", bound=StrEnum)
 _PROPERTY_VARIABLES = {"kafka": "DQWATCH_KAFKA_", "registry_property": "DQWATCH_REGISTRY_PROPERTY_"}
 _SECRET_IN_FILE = re.compile(r"(.*(?:password|passphrase|secret|token|user\.info|username|pem))\.file")
 # Set by hand, only to refuse a slip of the keyboard.
+_MOST_EVENT_WINDOW = 24 * 60  # minutes; set by hand, as the tracker's state holds a count for each slide
 _MOST_WINDOW_SIZE = 10_000_000
 _MOST_SEED = 2**32
 DATA_FORMS = "CSV, Parquet (a file or a folder), JSON, JSON Lines, BOOK.xlsx[#SHEET], or - for standard input."
@@ -153,6 +156,23 @@ KafkaOption = Annotated[list[str] | None, option("kafka", "A librdkafka property
 EncodingOption = Annotated[str, option("encoding", "The text encoding of a CSV file.")]
 DecimalOption = Annotated[DecimalMark | None, option("decimal", "A CSV file's decimal mark, where it is unclear.")]
 WindowSizeOption = Annotated[int, option("window-size", "Records in a window.", min=1, max=_MOST_WINDOW_SIZE)]
+FalseIncidentRateOption = Annotated[
+    float,
+    option("false-incident-rate", "The most chance that 1,000 clean records open an incident.", min=1e-30, max=0.01),
+]
+LeastEffectOption = Annotated[
+    float | None,
+    option(
+        "least-effect", "The least rise in a share of records that is an incident, such as 0.05.", min=1e-4, max=0.9
+    ),
+]
+EventWindowOption = Annotated[
+    int | None, option("event-window", "Minutes of event time in a window of volume.", min=1, max=_MOST_EVENT_WINDOW)
+]
+EventSlideOption = Annotated[
+    int | None, option("event-slide", "Minutes from one such window to the next.", min=1, show_default="its length")
+]
+KeyMemoryOption = Annotated[int, option("key-memory", "The most MiB for remembering keys and ids.", min=1)]
 ColumnRepairOption = Annotated[
     list[str] | None, option("column-repair", "Overrides --repair for one column.", metavar="COLUMN=MODE")
 ]
@@ -171,6 +191,13 @@ RegistryPropertyOption = Annotated[
     list[str] | None, option("registry-property", "A setting of the registry's client.", metavar="PROPERTY=VALUE")
 ]
 AvroSchemaOption = Annotated[Path | None, option("avro-schema", "The schema of bare Avro records, with no registry.")]
+
+
+def settings_of(context: typer.Context, base: Settings, repair: RepairPolicy) -> Settings:
+    """`base` with that policy, and with each of the command's options that has the name of a setting."""
+    given = {field.name: context.params[field.name] for field in fields(Settings) if field.name in context.params}
+    del given["repair"]
+    return replace(base, **given, repair=repair)
 
 
 def repair_policy(repair: RepairMode, column_repair: list[str] | None) -> RepairPolicy:

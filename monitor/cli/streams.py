@@ -16,7 +16,12 @@ from dqwatch.monitor.cli.options import (
     Delivery,
     DeviceName,
     DeviceOption,
+    EventSlideOption,
+    EventWindowOption,
+    FalseIncidentRateOption,
     KafkaOption,
+    KeyMemoryOption,
+    LeastEffectOption,
     ModelArgument,
     RegistryOption,
     RegistryPropertyOption,
@@ -27,6 +32,7 @@ from dqwatch.monitor.cli.options import (
     properties,
     read_secret,
     repair_policy,
+    settings_of,
     topic_of,
 )
 from dqwatch.monitor.kafka.topics import Topics
@@ -47,7 +53,13 @@ WindowSecondsOption = Annotated[
 ]
 ResolveSecondsOption = Annotated[float, option("resolve-seconds", "The least calm before an incident resolves.", min=0)]
 SilenceSecondsOption = Annotated[
-    float, option("silence-seconds", "This long with no record is an incident; 0 for never.", min=0)
+    float | None,
+    option(
+        "silence-seconds",
+        "This long with no record is an incident; 0 for never.",
+        min=0,
+        show_default="3600 until the usual volume is known",
+    ),
 ]
 SegmentOption = Annotated[
     str | None, option("segment", "A field whose values split the ratios, and appear in metrics and events.")
@@ -60,6 +72,7 @@ RepairedTopicOption = Annotated[str | None, option("repaired-topic", "", show_de
 QuarantineTopicOption = Annotated[str | None, option("quarantine-topic", "", show_default="TOPIC.quarantine")]
 AlertsTopicOption = Annotated[str | None, option("alerts-topic", "", show_default="TOPIC.alerts")]
 StateTopicOption = Annotated[str | None, option("state-topic", "", show_default="TOPIC.state")]
+KeysTopicOption = Annotated[str | None, option("keys-topic", "", show_default="TOPIC.keys")]
 AllowSettingOption = Annotated[
     list[str] | None,
     option("allow-setting", "A setting in which the outputs may fall short of the source.", metavar="SETTING"),
@@ -72,7 +85,7 @@ def _destination(context: typer.Context) -> tuple["Cluster", Topics, str]:
     """The cluster, the topics and the group that the command's options name."""
     given = context.params
     source = topic_of(context) or ""
-    names = {kind: given[f"{kind}_topic"] for kind in ("repaired", "quarantine", "alerts", "state")}
+    names = {kind: given[f"{kind}_topic"] for kind in ("repaired", "quarantine", "alerts", "state", "keys")}
     topics = Topics.named_after(source, **names)
     kafka = properties(context, "kafka")
     from dqwatch.monitor.kafka.client.cluster import Cluster
@@ -102,6 +115,11 @@ def run(
     resolve_seconds: ResolveSecondsOption = Settings.resolve_seconds,
     silence_seconds: SilenceSecondsOption = Settings.silence_seconds,
     segment: SegmentOption = None,
+    false_incident_rate: FalseIncidentRateOption = Settings.false_incident_rate,
+    least_effect: LeastEffectOption = None,
+    event_window: EventWindowOption = None,
+    event_slide: EventSlideOption = None,
+    key_memory: KeyMemoryOption = Settings.key_memory,
     metrics_port: Annotated[
         int, option("metrics-port", "0 takes any free port.", min=0, max=_HIGHEST_PORT)
     ] = METRICS_PORT,
@@ -110,12 +128,16 @@ def run(
     quarantine_topic: QuarantineTopicOption = None,
     alerts_topic: AlertsTopicOption = None,
     state_topic: StateTopicOption = None,
+    keys_topic: KeysTopicOption = None,
     allow_setting: AllowSettingOption = None,
     take_over: Annotated[
         bool, option("take-over", "Write to the repaired topic in place of the group that did so far.")
     ] = False,
     quarantine_flagged: Annotated[
         bool, option("quarantine-flagged", "Send records that are not wholly repaired to quarantine.")
+    ] = False,
+    drop_duplicates: Annotated[
+        bool, option("drop-duplicates", "Send duplicates to quarantine, and not on with the other records.")
     ] = False,
     observe_only: ObserveOnlyOption = False,
     registry: RegistryOption = None,
@@ -128,14 +150,13 @@ def run(
 ) -> None:
     """Watch a Kafka topic until SIGTERM or Ctrl-C."""
     policy = RepairPolicy(RepairMode.NONE) if observe_only else repair_policy(repair, column_repair)
-    timing = window_size, window_seconds, resolve_seconds, silence_seconds
+    settings = settings_of(context, Settings(), policy)
     stop = _start(verbose)
     cluster, topics, group = _destination(context)
     from dqwatch.monitor.commands import run as command
     from dqwatch.monitor.commands.loading import load_processor
     from dqwatch.monitor.kafka.job import Job
 
-    settings = Settings(policy, quarantine_flagged, segment, *timing)
     processor = load_processor(model, device, topics.source, settings, codec_of(context))
     exactly_once = delivery is Delivery.EXACTLY_ONCE
     allowed = (*(allow_setting or ()),)
@@ -154,6 +175,7 @@ def doctor(
     quarantine_topic: QuarantineTopicOption = None,
     alerts_topic: AlertsTopicOption = None,
     state_topic: StateTopicOption = None,
+    keys_topic: KeysTopicOption = None,
     allow_setting: AllowSettingOption = None,
     observe_only: ObserveOnlyOption = False,
     registry: RegistryOption = None,
@@ -176,6 +198,7 @@ def doctor(
 
 
 def serve(
+    context: typer.Context,
     model: ModelArgument,
     host: Annotated[str, option("host", "The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, option("port", "0 takes any free port.", min=0, max=_HIGHEST_PORT)] = _SIDECAR_PORT,
@@ -192,6 +215,11 @@ def serve(
     resolve_seconds: ResolveSecondsOption = Settings.resolve_seconds,
     silence_seconds: SilenceSecondsOption = Settings.silence_seconds,
     segment: SegmentOption = None,
+    false_incident_rate: FalseIncidentRateOption = Settings.false_incident_rate,
+    least_effect: LeastEffectOption = None,
+    event_window: EventWindowOption = None,
+    event_slide: EventSlideOption = None,
+    key_memory: KeyMemoryOption = Settings.key_memory,
     device: DeviceOption = DeviceName.AUTO,
     config: ConfigOption = None,
 ) -> None:
@@ -200,8 +228,7 @@ def serve(
         raise InputError("the token is empty")
     if not secret and not re.fullmatch(r"localhost|::1|127(\.\d+){3}", host):
         raise InputError(f"to listen on {host!r}, set a token in DQWATCH_TOKEN or --token-file")
-    timing = window_size, window_seconds, resolve_seconds, silence_seconds
-    settings = Settings(repair_policy(repair, column_repair), False, segment, *timing)
+    settings = settings_of(context, Settings(), repair_policy(repair, column_repair))
     stop = _start(False)
     from dqwatch.monitor.commands import serve as command
     from dqwatch.monitor.commands.loading import load_processor

@@ -9,18 +9,19 @@ import msgspec
 
 from dqwatch.models.atomic import replacing
 from dqwatch.models.model import TrainedModel
-from dqwatch.models.policy import RepairPolicy
 from dqwatch.monitor.commands.loading import load_for_scoring
 from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.core.verdicts import Status, judge
 from dqwatch.monitor.formats.batch import listed
 from dqwatch.monitor.incidents.events import AlertEvent, timestamp
+from dqwatch.monitor.incidents.flow.event_windows import EventWindow
 from dqwatch.monitor.offline.files.base import DataFile, TextOptions, require_distinct
 from dqwatch.monitor.offline.files.findings_file import findings_writer
 from dqwatch.monitor.offline.files.json_lines import json_lines_writer
 from dqwatch.monitor.offline.files.opening import open_data, require_same_format
 from dqwatch.monitor.offline.files.source import is_compressed
 from dqwatch.monitor.offline.summary import Summary
+from dqwatch.monitor.settings import Settings
 
 # Set by hand, to keep the summary to about a screenful.
 _SHOWN = 10  # kinds of finding, notes and incidents
@@ -36,6 +37,7 @@ class CheckPaths:
     windows: Path | None = None
     events: Path | None = None
     report: Path | None = None
+    event_windows: Path | None = None
 
 
 def check(
@@ -43,8 +45,7 @@ def check(
     data_path: Path,
     options: TextOptions,
     outputs: CheckPaths,
-    window_size: int,
-    repair: RepairPolicy,
+    settings: Settings,
     device: str,
 ) -> bool:
     """Judge a file, write the outputs and print a summary. Returns whether the file holds an incident."""
@@ -53,31 +54,36 @@ def check(
     data = open_data(data_path, model.columns, options)
     if outputs.repaired:
         require_same_format(data, outputs.repaired)
-    summary = _check(model, data, outputs, window_size, repair)
+    summary = _check(model, data, outputs, settings)
     _show(summary, outputs)
     return bool(summary.incidents)
 
 
-def _check(model: TrainedModel, data: DataFile, outputs: CheckPaths, window_size: int, repair: RepairPolicy) -> Summary:
+def _check(model: TrainedModel, data: DataFile, outputs: CheckPaths, settings: Settings) -> Summary:
     with ExitStack() as stack:
         write_findings = outputs.findings and stack.enter_context(findings_writer(outputs.findings, model.id))
         report = outputs.report and stack.enter_context(replacing(outputs.report))
         write_window = stack.enter_context(json_lines_writer(outputs.windows))
         write_event = stack.enter_context(json_lines_writer(outputs.events))
+        write_event_window = stack.enter_context(json_lines_writer(outputs.event_windows))
         rewrite = None
         if outputs.repaired:
             scratch = stack.enter_context(replacing(outputs.repaired))
             rewrite = stack.enter_context(data.rewriter(scratch, is_compressed(outputs.repaired)))
-        # A file has no topic and no clock.
         now = timestamp(time.time())
-        origin = {"topic": data.source.name, "started_at": now, "time": now}
 
         def announce(event: AlertEvent, row: int) -> None:
-            write_event(msgspec.structs.asdict(event) | origin | {"row": row})
+            """A file has no topic, and its records may have no times."""
+            unknown = {name: now for name in ("started_at", "time") if getattr(event, name) == timestamp(0)}
+            write_event(msgspec.structs.asdict(event) | unknown | {"topic": data.source.name, "row": row})
 
-        summary = Summary(model, window_size, write_window, announce)
+        def log_event_window(window: EventWindow) -> None:
+            times = {"start": timestamp(window.start), "end": timestamp(window.end)}
+            write_event_window(msgspec.structs.asdict(window) | times)
+
+        summary = Summary(model, settings, write_window, announce, log_event_window)
         for chunk in data.chunks():
-            verdicts = judge(model, chunk.batch, repair)
+            verdicts = summary.recall(judge(model, chunk.batch, settings.repair))
             if rewrite:
                 verdicts = verdicts.with_repairs(rewrite(chunk, verdicts.repairs))
             findings = summary.add(verdicts)

@@ -14,6 +14,7 @@ from dqwatch.models.errors import InputError, LastingError, OutsideError
 from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.commands.loading import load_for_scoring
 from dqwatch.monitor.commands.terminal import say
+from dqwatch.monitor.core.memory.stream_memory import signatures_of
 from dqwatch.monitor.core.router import Router
 from dqwatch.monitor.formats.batch import UNREADABLE_TEXTS
 from dqwatch.monitor.formats.codec import Codec
@@ -45,6 +46,7 @@ class Doctor:
     observe_only: bool
     allowed: tuple[str, ...]  # settings in which the outputs may fall short of the source
     healthy: bool = True
+    _remembers: bool = False
 
     def examine(self) -> bool:
         """Print a line for each check that the earlier ones make possible. Returns whether all have passed."""
@@ -75,6 +77,7 @@ class Doctor:
 
     def _load_model(self) -> str:
         self._model: TrainedModel = load_for_scoring(self.model_path, self.device)
+        self._remembers = bool(signatures_of(self._model))
         return f"{self._model.id}, with {len(self._model.columns)} columns, on {self._model.device}"
 
     def _reach_broker(self) -> str:
@@ -83,7 +86,7 @@ class Doctor:
         return f"{len(brokers)} broker(s) at {self.cluster.brokers}"
 
     def _describe_source(self) -> str:
-        self._outputs = Provisioner(self.cluster, self.topics, not self.observe_only, self.allowed)
+        self._outputs = Provisioner(self.cluster, self.topics, not self.observe_only, self.allowed, self._remembers)
         return f"{self._outputs.source.partitions} partition(s), {self._outputs.source.replicas} replica(s)"
 
     def _use_group(self) -> str:

@@ -27,7 +27,6 @@ from dqwatch.monitor.offline.harm import MODES, Harm
 from dqwatch.monitor.offline.report.page import render
 from dqwatch.monitor.offline.sampling import gather
 from dqwatch.monitor.offline.summary import Summary
-from dqwatch.monitor.settings import Settings
 
 _SHOWN_EXAMPLES = 10  # set by hand, to keep the summary short
 
@@ -60,7 +59,7 @@ def evaluate(
         write_trial = stack.enter_context(json_lines_writer(outputs.results))
         write_harm = stack.enter_context(json_lines_writer(outputs.harm))
         report = outputs.report and stack.enter_context(replacing(outputs.report))
-        summary = Summary(model, Settings.window_size)
+        summary = Summary(model)
         harm = Harm(model)
         table = gather(_judged(open_data(data_path, model.columns, options), summary, harm)).table
         if not table.num_rows:
@@ -82,7 +81,7 @@ def _judged(data: DataFile, summary: Summary, harm: Harm) -> Iterator[Batch]:
     for chunk in data.chunks():
         by_mode = {mode: judge(summary.model, chunk.batch, RepairPolicy(mode)) for mode in MODES}
         harm.add(by_mode, summary.statuses.total())
-        summary.add(by_mode[RepairMode.SAFE])
+        summary.add(summary.recall(by_mode[RepairMode.SAFE]))
         yield chunk.batch
     summary.finish()
 

@@ -19,7 +19,7 @@ from dqwatch.monitor.commands.train import show_roles, train_with_progress
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.offline.incident_free import incident_free_rows
-from dqwatch.monitor.offline.sampling import gather
+from dqwatch.monitor.offline.sampling import Sample, gather
 
 _LEAST_CALM = 0.1  # of the records, outside incidents; set by hand: with fewer, the stream has likely changed for good
 _SHOWN_WINDOW_SIZES = (10, 100, 1000, 10_000)
@@ -59,12 +59,12 @@ def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: 
     old = load_model(path, device)
     with replacing(out) as scratch:
         recipe = old.provenance.recipe
-        sample = gather(batches, most_unreadable=1, type_field=recipe.type_field)
+        sample = gather(batches, most_unreadable=1, recipe=recipe)
         say(f"Read {sample.table.num_rows:,} records.")
         splitting.require_rows(sample.table.num_rows, recipe)
-        table, calm = (sample.table, slice(None)) if include_incidents else _without_incidents(old, sample.table)
+        table, calm = (sample.table, slice(None)) if include_incidents else _without_incidents(old, sample)
         wishes = Wishes({}, old.columns, keep_outages=include_incidents)
-        draft = training.draft(table, recipe, wishes, sample.timeline.take(calm), sample.snapshot_share)
+        draft = training.draft(table, recipe, wishes, sample.timeline.take(calm), sample.source)
         show_roles(draft.plan.columns)
         model = train_with_progress(draft, device)
         scratch.write_bytes(store.serialise(model))
@@ -73,9 +73,10 @@ def refresh(path: Path, batches: Iterable[Batch], out: Path, include_incidents: 
     say(f"Wrote model {model.id} to {out}, in place of {old.id}.", "bold")
 
 
-def _without_incidents(model: TrainedModel, table: pa.Table) -> tuple[pa.Table, np.ndarray]:
+def _without_incidents(model: TrainedModel, sample: Sample) -> tuple[pa.Table, np.ndarray]:
     """The records outside incidents, and a mask of them."""
-    calm, incidents = incident_free_rows(model, table)
+    table = sample.table
+    calm, incidents = incident_free_rows(model, sample)
     if not incidents:
         return table, calm
     for incident in incidents:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from rich.console import Console
@@ -73,8 +72,8 @@ def from_topic(
     from dqwatch.monitor.kafka.client.ranges import Bounds, read_range
 
     schema_ids = isinstance(codec, RegistryCodec)
-    for bodies, times in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest), schema_ids):
-        yield replace(read_all_fields(bodies, codec), times=np.array(times))
+    for bodies, timeline in read_range(Cluster(brokers, properties), topic, Bounds(start, end, latest), schema_ids):
+        yield replace(read_all_fields(bodies, codec), timeline=timeline)
 
 
 def train(
@@ -84,9 +83,9 @@ def train(
     started = time.monotonic()
     choose_device(device)
     with replacing(out) as scratch:  # an unwritable path shows before the work, not after
-        sample = gather(batches, type_field=recipe.type_field)
+        sample = gather(batches, recipe=recipe)
         table = sample.table
-        draft = training.draft(table, recipe, Wishes(roles), sample.timeline, sample.snapshot_share)
+        draft = training.draft(table, recipe, Wishes(roles), sample.timeline, sample.source)
         columns = draft.plan.columns
         sampled = f"; training on {table.num_rows:,} of them" if table.num_rows < sample.rows_read else ""
         skipped = f"; skipped {sample.unreadable:,} unreadable" if sample.unreadable else ""

@@ -11,9 +11,10 @@ from dqwatch.models.errors import InputError
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.recipe import Role
 from dqwatch.monitor.core.isolation import Isolator, is_a_records_doing
+from dqwatch.monitor.core.memory.stream_memory import Recollection, StreamMemory
+from dqwatch.monitor.core.origins import Origins
 from dqwatch.monitor.core.outcomes import Annotation, Outcome, describe_findings
 from dqwatch.monitor.core.verdicts import Status, Verdicts, judge
-from dqwatch.monitor.core.windows import RecordAddress
 from dqwatch.monitor.formats.batch import UnreadableReason
 from dqwatch.monitor.formats.codec import Codec
 from dqwatch.monitor.formats.json.codec import JSON
@@ -26,11 +27,11 @@ class Arrivals:
     """A batch of messages. What only a few of them need is asked for by their place, the index in `values`."""
 
     values: Sequence[bytes | None]  # None for a tombstone
-    address: Callable[[int], RecordAddress] = lambda at: RecordAddress(0, at)
+    origins: Origins
     # Whether the output has room for a message with this outcome. The first outcome that fits is the one that goes out.
     fits: Callable[[int, Outcome], bool] = lambda at, outcome: True
-    produced_at: Callable[[int], float] = lambda at: 0.0  # in Unix seconds, or 0 if unknown
     bad_headers: Collection[int] = ()  # the places of messages whose headers cannot be read
+    caught_up: Collection[int] = ()  # the partitions that have been read to their end
 
 
 @dataclass
@@ -63,7 +64,8 @@ class Router:
             raise InputError(f"the segment {settings.segment!r} lies inside an array, a map or a text")
         segment = {settings.segment: Column(settings.segment, Role.IGNORE)} if settings.segment else {}
         self._reader = RecordReader([*(segment | columns).values()], codec)
-        self._isolator = Isolator(lambda bodies: self._attempt(Arrivals(bodies), {}))
+        self.memory = StreamMemory(model, settings.key_memory)
+        self._isolator = Isolator(lambda bodies: self._attempt(Arrivals(bodies, Origins.counted(0, len(bodies))), {}))
 
     def judge(self, values: Sequence[bytes | None], refused: Mapping[int, UnreadableReason] | None = None) -> Verdicts:
         """Decode and judge messages, and write nothing. Those that are `refused` are unreadable for that reason."""
@@ -75,12 +77,14 @@ class Router:
     def route(self, arrivals: Arrivals) -> Routed:
         """Give each wrong message its outcome. Whatever one record raises, it alone is set aside."""
         try:
-            verdicts, wanted = self._attempt(arrivals, {})
+            recollection, wanted = self._attempt(arrivals, {})
         except Exception as error:
             if not is_a_records_doing(error):
                 raise
             suspects = [at for at in range(len(arrivals.values)) if at not in arrivals.bad_headers]
-            verdicts, wanted = self._attempt(arrivals, self._isolator.culprits(arrivals.values, suspects, error))
+            culprits = self._isolator.culprits(arrivals.values, suspects, error)
+            recollection, wanted = self._attempt(arrivals, culprits)
+        verdicts = self.memory.keep(recollection)
         places = verdicts.batch.places()
         if positions := verdicts.batch.positions():
             self._isolator.note_success(arrivals.values[places[positions[-1]]])
@@ -91,12 +95,15 @@ class Router:
             {places[position]: outcome for position, outcome in fitted.items()},
         )
 
-    def _attempt(self, arrivals: Arrivals, failures: Mapping[int, str]) -> tuple[Verdicts, dict[int, Outcome]]:
+    def _attempt(self, arrivals: Arrivals, failures: Mapping[int, str]) -> tuple[Recollection, dict[int, Outcome]]:
         """All the work that a record could make fail. The outcomes are by position, and may yet be too large."""
         refused = dict.fromkeys(arrivals.bad_headers, UnreadableReason.BAD_HEADER)
         refused |= dict.fromkeys(failures, UnreadableReason.FAILED)
         verdicts = self.judge(arrivals.values, refused)
         places = verdicts.batch.places()
+        with self._timing("recall"):
+            recollection = self.memory.recall(verdicts, arrivals.origins.take(places))
+        verdicts = recollection.verdicts
         outcomes = {}
         with self._timing("encode"):
             for position in verdicts.errors():
@@ -107,7 +114,7 @@ class Router:
                 else:
                     outcome = self._with_findings(body, verdicts, position)
                 outcomes[position] = outcome
-        return verdicts, outcomes
+        return recollection, outcomes
 
     def _with_findings(self, body: bytes, verdicts: Verdicts, position: int) -> Outcome:
         record = self._reader.open(body, verdicts.batch, position)
@@ -116,6 +123,7 @@ class Router:
         observed = [record.observed(finding.path) for finding in findings]
         value, written = record.repaired(verdicts.repairs.get(position, ()))
         quarantined = self._settings.quarantine_flagged and len(written) < len(findings)
+        quarantined |= self._settings.drop_duplicates and position in verdicts.duplicates
         if quarantined or not written:
             described = describe_findings(findings, observed, ())
             return Outcome(Status.FLAGGED, body, quarantined, self.model.id, findings_json=described)
@@ -132,7 +140,7 @@ class Router:
         marked = Outcome(
             Status.UNREADABLE if outcome.unreadable else Status.FLAGGED,
             arrivals.values[at] or b"",
-            quarantined=bool(outcome.unreadable) or self._settings.quarantine_flagged,
+            quarantined=outcome.quarantined or self._settings.quarantine_flagged,
             model=self.model.id,
             unreadable=outcome.unreadable,
             annotation=Annotation.STATUS_ONLY,

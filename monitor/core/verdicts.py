@@ -1,18 +1,24 @@
 """The core that every interface shares: a batch of records in, verdicts out. No I/O and no clock."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import islice
 
+import msgspec
 import numpy as np
 
 from dqwatch.models.data.findings import Finding
 from dqwatch.models.data.repairs import Repair
 from dqwatch.models.model import CheckResult, TrainedModel
 from dqwatch.models.policy import RepairPolicy
+from dqwatch.models.stream.clock import credible
+from dqwatch.models.stream.profile import Signals, read_signals
+from dqwatch.monitor.core.origins import Origins, RecordAddress
 from dqwatch.monitor.formats.batch import MAX_NEW_FIELDS, Batch, UnreadableReason
 from dqwatch.monitor.formats.paths import reads_like_a_name
+
+QUIET = ""  # stands for the column, in the episode of a key that sends nothing
 
 
 class Status(StrEnum):
@@ -23,6 +29,17 @@ class Status(StrEnum):
     REPAIRED = "repaired"
     UNREADABLE = "unreadable"
     TOMBSTONE = "tombstone"
+
+
+class KeyEpisode(msgspec.Struct, omit_defaults=True):
+    """A time in which a key is stuck in one column, or quiet. Times are event times, or 0."""
+
+    key: int  # its hash
+    column: str
+    example: RecordAddress  # a stuck record, or the last before the quiet
+    since: float
+    due: float = 0.0  # when a quiet key came to be missed
+    over: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,9 @@ class Verdicts:
     buckets: np.ndarray  # [column, position]: the histogram bucket of each cell, for drift
     findings: Mapping[int, list[Finding]]
     repairs: Mapping[int, list[Repair]]
+    signals: Signals | None = None  # where the model has checks across records
+    duplicates: Collection[int] = ()
+    episodes: Sequence[tuple[int, KeyEpisode]] = ()  # in order, each with the record that shows or ends it
 
     def with_repairs(self, made: Mapping[int, list[Repair]]) -> "Verdicts":
         """The same findings, with only these repairs."""
@@ -68,14 +88,25 @@ def judge(model: TrainedModel, batch: Batch, repair: RepairPolicy) -> Verdicts:
     result = model.check(batch.table, repair, batch.hidden)
     positions = batch.positions()
     buckets = result.buckets
+    signals = None
+    if model.stream:
+        signals = read_signals(model.stream, model.by_name, batch.table, result.kinds, result.row_hashes)
     if batch.unreadable:
+        signals = signals and signals.spread(np.array(positions, int), len(batch))
         buckets = np.zeros((len(model.columns), len(batch)), np.uint8)
         buckets[:, positions] = result.buckets
     if result.new_types or result.new_fields or result.too_long:
         batch = _with_news(batch, result, model)
     findings = {positions[row]: own for row, own in result.findings.items() if positions[row] not in batch.unreadable}
     repaired = (row for row in result.repairs if positions[row] in findings and positions[row] not in batch.foreign)
-    return Verdicts(batch, buckets, findings, {positions[row]: result.repairs[row] for row in repaired})
+    return Verdicts(batch, buckets, findings, {positions[row]: result.repairs[row] for row in repaired}, signals)
+
+
+def event_times(model: TrainedModel, verdicts: Verdicts, origins: Origins) -> np.ndarray:
+    """Each record's time, from the model's time field or else from its message; NaN where it has none."""
+    if model.stream and model.stream.time_field and verdicts.signals:
+        return credible(verdicts.signals.times, origins.produced)
+    return origins.produced
 
 
 def _with_news(batch: Batch, result: CheckResult, model: TrainedModel) -> Batch:

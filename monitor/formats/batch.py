@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dqwatch.models.data.columns import Column
 from dqwatch.models.errors import InputError
+from dqwatch.models.history.faults import Timeline
 from dqwatch.models.recipe import Role
 from dqwatch.models.structure.shredding import MAX_ITEMS
 
@@ -95,8 +96,9 @@ class Batch:
     hidden: dict[str, np.ndarray] = field(default_factory=dict)  # by column, a mask of rows that withhold its value
     envelopes: dict[int, "Envelope"] = field(default_factory=dict)  # of the records that came in one
     schemaless: bool = False  # it holds change events that do not say what their fields' types are
-    snapshots: int = 0  # for training: how many of its change events are reads of a snapshot
-    times: np.ndarray | None = None  # for training: when each message was produced, in Unix seconds
+    change_events: int = 0  # for training: how many of its records are such
+    snapshots: int = 0  # and how many of those are reads of a snapshot
+    timeline: Timeline | None = None  # for training: the times, keys and partitions of a topic's messages
     passed: set[int] = field(default_factory=set)  # messages that hold no record: tombstones and deletes
 
     def __len__(self) -> int:

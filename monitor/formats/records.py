@@ -157,6 +157,7 @@ def read_all_fields(bodies: Sequence[bytes | None], codec: Codec = JSON) -> Batc
         try:
             envelope, record = unwrap(None if body is None else _decoded(codec, body), _NO_PATHS)
             batch.schemaless |= envelope.schemaless and codec is JSON
+            batch.change_events += "after" in (*envelope.root, *envelope.encodings)
             batch.snapshots += envelope.snapshot
             if record is None:
                 batch.passed.add(at)

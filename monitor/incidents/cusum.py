@@ -5,44 +5,65 @@ by the window, so that it grows alike on slow and fast topics.
 """
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.profiling.histograms import STRETCH
+from dqwatch.models.stream.profile import ranked
 from dqwatch.monitor.core.segments import NONE, OTHER
-from dqwatch.monitor.core.windows import WHOLE_RECORD, ErrorPattern, Window
+from dqwatch.monitor.core.windows import DELETES, LATE, MORE_NULLS, WHOLE_RECORD, ErrorPattern, Window
 from dqwatch.monitor.formats.batch import OTHER_SCHEMA, UNREADABLE_TEXTS
-from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Incident, IncidentType
+from dqwatch.monitor.incidents.events import MOST_EXAMPLES, Incident, IncidentType, Scope
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 
 # When an incident opens and resolves. All are set by hand, to trade false alarms and flapping against delay;
 # tests/stream/test_incidents.py simulates both sides.
-_TO_OPEN = 14.0  # a clean stream gathers this much less than once in a million stretches, as e^14 is 1.2 million
 _TO_CLOSE = -12.0  # some 300 to 500 records without the fault
 _RELAPSE = 7.0  # in one window, whatever calm came before it
 _LEAST_FLAGGED = 10  # records
-_LEAST_EXCESS = 0.028  # of the error ratio over the usual one
-_LEAST_EVIDENT_EXCESS = 0.01  # the same for evident errors, which are those with a reason outside `_UNUSUAL`
-_SHORTEST_STRETCH = 250  # a burst is weighed as part of this many records, as it would be on a fast topic
 _LATE_SECONDS = 300.0  # that a lagging partition gets to catch up, before its records count like any others
+_REPLAY_SLACK = 0.25  # of an incident's length, by which another partition's share of it may begin sooner or later
 # What an incident names. Set by hand, to leave out what is only noise beside the fault.
 _NAMED_SHARE = 0.25  # of the worst column's count, for a column
 _NAMED_REASON_SHARE = 0.1  # of the commonest reason's count, for a reason
 _CONCENTRATED = 0.7  # of the wrong records, for a segment
+_CONFINED = 0.9  # of them, for the incident's end to be judged by that segment or type alone
 _TIMES_ELSEWHERE = 3.0  # a segment's error ratio over that of the others
 # An open incident excuses findings in other columns: more than it brought at its start, by a base and a factor.
 # Set by hand: with less, one fault opens a second incident, and with more it hides a second fault.
 _BASE_SPILLOVER = 0.1
 _SPILLOVER_FACTOR = 1.5
+_STRAYS_BEFORE = 10  # set by hand: a pattern begins with a window that has so many times its earlier records
 _MOST_PATTERNS = 400  # set by hand, to bound the tracker's state
 
-_UNUSUAL = {Reason.UNLIKELY, Reason.NEW_VALUE, Reason.OUT_OF_RANGE, Reason.BROKEN_RELATION}
+_Name = TypeVar("_Name", str, int)
+UNUSUAL = {Reason.UNLIKELY, Reason.NEW_VALUE, Reason.OUT_OF_RANGE, Reason.BROKEN_RELATION}
 _WHOLE_RECORD_TEXTS: dict[str, str] = {
     **{reason.value: text for reason, text in UNREADABLE_TEXTS.items()},
     OTHER_SCHEMA: "most of the model's fields are absent",
 }
+_OWN_CAUSES: dict[str, str] = {
+    Reason.DUPLICATE: "{ratio:.1%} of records repeat an earlier one, by {columns}",
+    MORE_NULLS: "{ratio:.1%} of records have no {columns}, where {usual:.1%} is usual",
+    LATE: "{ratio:.1%} of records come late, where {usual:.1%} is usual",
+    DELETES: "{ratio:.1%} of messages are deletes, where {usual:.1%} is usual",
+}
+
+
+@dataclass(frozen=True)
+class Bar:
+    """What it takes to open an incident. However many records prove it, a small excess is none."""
+
+    test: RatioTest
+    to_open: float  # evidence; a clean stream gathers it less than once in e to that many stretches
+    least_excess: float  # of the ratio over the usual one; a living stream has more of the merely unusual
+    least_evident_excess: float  # the same for evident errors, which are those with a reason outside `UNUSUAL`
+    shortest_stretch: int  # a burst is weighed as part of this many records, as it would be on a fast topic
 
 
 class Cusum(msgspec.Struct):
@@ -55,50 +76,77 @@ class Cusum(msgspec.Struct):
     rows: int = 0
     patterns: list[ErrorPattern] = []
     segments: dict[str, int] = {}  # how the `rows` divide
+    types: dict[int, int] = {}
 
 
 def _own(incident: Incident) -> set[str]:
     return set(incident.columns) or {WHOLE_RECORD}
 
 
-def _touching(patterns: list[ErrorPattern], columns: set[str]) -> list[ErrorPattern]:
+def touching(patterns: list[ErrorPattern], columns: set[str]) -> list[ErrorPattern]:
+    """The patterns with a cell in any of these columns."""
     return [pattern for pattern in patterns if any(column in columns for column, _ in pattern.cells)]
 
 
 def _beyond(patterns: list[ErrorPattern], columns: set[str]) -> list[ErrorPattern]:
-    rest = (replace(p, cells=tuple(cell for cell in p.cells if cell[0] not in columns)) for p in patterns)
-    return [pattern for pattern in rest if pattern.cells]
+    return without(patterns, lambda column, _: column in columns)
 
 
-def _total(patterns: list[ErrorPattern]) -> int:
+def without(patterns: list[ErrorPattern], unwanted: Callable[[str, str], bool]) -> list[ErrorPattern]:
+    """The patterns less their cells of such a column and reason."""
+    rest = ((pattern, tuple(cell for cell in pattern.cells if not unwanted(*cell))) for pattern in patterns)
+    return [one if cells == one.cells else replace(one, cells=cells) for one, cells in rest if cells]
+
+
+def unexplained(patterns: list[ErrorPattern], known: list[Incident]) -> list[ErrorPattern]:
+    """An incident explains all in its columns, but a mild one no evident error of another reason."""
+    if not known:
+        return patterns
+    whole = {column for incident in known if not incident.mild for column in _own(incident)}
+    some = {(column, reason) for one in known for column in _own(one) for reason in (*one.reasons, *UNUSUAL)}
+    return without(patterns, lambda column, reason: column in whole or (column, reason) in some)
+
+
+def total_of(patterns: list[ErrorPattern]) -> int:
+    """Their records."""
     return sum(pattern.count for pattern in patterns)
 
 
-def _add(total: dict[str, int], counts: dict[str, int]) -> None:
+def _add(total: dict[_Name, int], counts: dict[_Name, int]) -> None:
     for name, count in counts.items():
         total[name] = total.get(name, 0) + count
 
 
-def _is_late(window: Window, produced_at: float, incident: Incident, slack: float) -> bool:
+def _is_late(window: Window, incident: Incident) -> bool:
     """Whether the window is from a partition that lags behind what is known of the incident, as after a crash."""
-    return 0 < produced_at < incident.until + slack and window.closed_at - incident.last_seen_at < _LATE_SECONDS
+    return 0 < window.last_time < incident.until and window.closed_at - incident.last_seen_at < _LATE_SECONDS
 
 
-def replayed(past: list[Incident], window: Window, slack: float) -> list[Incident]:
-    """The resolved incidents that these records were part of."""
-    return [
-        incident for incident in past if _is_late(window, min(window.first_time, window.last_time), incident, slack)
-    ]
+def replayed(past: list[Incident], window: Window, hold_seconds: float) -> list[Incident]:
+    """The resolved incidents that these records were part of, by event time. Each then reaches to the last of them."""
+    found = []
+    for incident in (one for one in past if window.closed_at - one.last_seen_at < _LATE_SECONDS):
+        slack = hold_seconds + _REPLAY_SLACK * max(incident.until - incident.started_at, 0)
+        end = min(incident.until + slack, incident.resolved_at or incident.until + hold_seconds)
+        own = touching([*window.patterns, *window.remarks], _own(incident))
+        since = min((one.since or window.first_time for one in own), default=0)
+        until = max((one.until or window.last_time for one in own), default=0)
+        if 0 < since < end and until >= min(incident.started_at, incident.until) - slack:
+            found.append(incident)
+            if total_of(own) >= _LEAST_FLAGGED:
+                incident.until = max(incident.until, min(until, incident.resolved_at))
+                incident.last_seen_at = window.closed_at
+    return found
 
 
 def follow(incident: Incident, window: Window, test: RatioTest) -> None:
     """Count a window towards the end of an open incident, or start that count again if the fault goes on."""
-    patterns = _touching(window.patterns, _own(incident))
-    relapsed = test.evidence(_total(patterns), window.rows) > _RELAPSE
-    if not relapsed and _is_late(window, window.last_time, incident, 0):
+    patterns = touching(window.patterns, _own(incident))
+    relapsed = test.evidence(total_of(patterns), window.rows) > _RELAPSE
+    if not relapsed and _is_late(window, incident):
         return
     incident.calm_rows += window.rows
-    incident.calm_flagged += _total(patterns)
+    incident.calm_flagged += total_of(patterns)
     if relapsed or test.evidence(incident.calm_flagged, incident.calm_rows) > 0:
         _restart_calm(incident, window)
 
@@ -106,10 +154,11 @@ def follow(incident: Incident, window: Window, test: RatioTest) -> None:
 def _restart_calm(incident: Incident, window: Window) -> None:
     """The calm begins within the window, after the last record that is wrong in the incident's own way."""
     own = {(column, reason) for column in _own(incident) for reason in incident.reasons}
-    ends = (pattern.last for pattern in window.patterns if not own.isdisjoint(pattern.cells))
-    incident.until = max(incident.until, window.first_time, window.last_time)
-    lagging = _is_late(window, window.last_time, incident, 0)
-    incident.calm_rows = 0 if lagging else window.rows - max(ends, default=window.rows)
+    patterns = [pattern for pattern in window.patterns if not own.isdisjoint(pattern.cells)]
+    latest = max((pattern.until for pattern in patterns), default=0) or max(window.first_time, window.last_time)
+    incident.until = max(incident.until, latest)
+    last = max((pattern.last for pattern in patterns), default=window.rows)
+    incident.calm_rows = 0 if _is_late(window, incident) else window.rows - last
     incident.calm_flagged = 0
     incident.last_seen_at = window.closed_at
 
@@ -120,38 +169,42 @@ def is_over(incident: Incident, test: RatioTest) -> bool:
 
 
 def accumulate(
-    cusum: Cusum, window: Window, known: list[Incident], rows_seen: int, test: RatioTest
+    cusum: Cusum, window: Window, known: list[Incident], rows_seen: int, bar: Bar
 ) -> tuple[Cusum, Incident | None]:
     """Add a window to the sum. Returns the sum to go on with, and the incident that opens, if one does.
 
     It adds only what the `known` incidents do not explain, so that one fault cannot hide the next. `rows_seen` counts
     all of the stream's records so far.
     """
-    fresh = _beyond(window.patterns, {column for incident in known for column in _own(incident)})
-    expected = sum(incident.spillover * _total(_touching(window.patterns, _own(incident))) for incident in known)
-    cusum.stretch_flagged += max(_total(fresh) - expected, 0)
-    evident = [pattern for pattern in fresh if any(reason not in _UNUSUAL for _, reason in pattern.cells)]
-    cusum.stretch_evident += max(_total(evident) - expected, 0)
+    test = bar.test
+    fresh = unexplained(window.patterns, known)
+    expected = sum(incident.spillover * total_of(touching(window.patterns, _own(incident))) for incident in known)
+    cusum.stretch_flagged += max(total_of(fresh) - expected, 0)
+    evident = [pattern for pattern in fresh if any(reason not in UNUSUAL for _, reason in pattern.cells)]
+    cusum.stretch_evident += max(total_of(evident) - expected, 0)
     cusum.stretch_rows += window.rows
     cusum.rows += window.rows
-    _add(cusum.segments, window.segments)
     flagged = cusum.stretch_flagged
     rows = cusum.stretch_rows
-    # However many records prove it, a small excess is no incident. A living stream has more of the merely unusual.
-    excess = max(flagged - _LEAST_EXCESS * rows, cusum.stretch_evident - _LEAST_EVIDENT_EXCESS * rows)
+    excess = max(flagged - bar.least_excess * rows, cusum.stretch_evident - bar.least_evident_excess * rows)
     matters = excess > test.usual.ratio * rows
     if cusum.banked + test.evidence(flagged, rows) <= 0 or (rows >= STRETCH and not matters):
         return Cusum(), None
 
+    _add(cusum.segments, window.segments)
+    _add(cusum.types, window.types)
     merged = {pattern.cells: pattern for pattern in cusum.patterns}
     for pattern in fresh:
         total = merged.setdefault(pattern.cells, ErrorPattern(pattern.cells, 0, pattern.example))
+        if pattern.count > _STRAYS_BEFORE * total.count:
+            total.since = pattern.since
         total.count += pattern.count
         _add(total.segments, pattern.segments)
+        _add(total.types, pattern.types)
     cusum.patterns = sorted(merged.values(), key=lambda pattern: -pattern.count)[:_MOST_PATTERNS]
-    evidence = cusum.banked + test.evidence(flagged, max(rows, min(_SHORTEST_STRETCH, rows_seen)))
-    if matters and evidence >= _TO_OPEN and _total(cusum.patterns) >= _LEAST_FLAGGED:
-        incident = _incident(_without_other_faults(cusum, window), window.closed_at)
+    evidence = cusum.banked + test.evidence(flagged, max(rows, min(bar.shortest_stretch, rows_seen)))
+    if matters and evidence >= bar.to_open and total_of(cusum.patterns) >= _LEAST_FLAGGED:
+        incident = _incident(_without_other_faults(cusum, window), test, window.closed_at)
         _restart_calm(incident, window)
         return Cusum(), incident
     if rows >= STRETCH:
@@ -170,7 +223,7 @@ def _without_other_faults(cusum: Cusum, window: Window) -> Cusum:
     return replace(cusum, patterns=_beyond(cusum.patterns, apart))
 
 
-def _incident(cusum: Cusum, now: float) -> Incident:
+def _incident(cusum: Cusum, test: RatioTest, now: float) -> Incident:
     counts: Counter[str] = Counter()
     for pattern in cusum.patterns:
         counts.update({column: pattern.count for column, _ in pattern.cells})
@@ -178,32 +231,42 @@ def _incident(cusum: Cusum, now: float) -> Incident:
     named = [column for column, count in counts.most_common() if count >= _NAMED_SHARE * most and column]
     columns = [] if worst == WHOLE_RECORD else named
     own = set(columns) or {WHOLE_RECORD}
-    patterns = _touching(cusum.patterns, own)
+    patterns = touching(cusum.patterns, own)
     reasons: Counter[str] = Counter()
     for pattern in patterns:
         reasons.update({reason: pattern.count for column, reason in pattern.cells if column in own})
     top = reasons.most_common(1)[0][1]
     main = {reason: count for reason, count in reasons.most_common() if count >= _NAMED_REASON_SHARE * top}
-    ratio = _total(patterns) / cusum.rows
-    if columns:
+    ratio = total_of(patterns) / cusum.rows
+    if own_cause := _OWN_CAUSES.get(next(iter(main))) if len(main) == 1 else None:
+        cause = own_cause.format(ratio=ratio, columns=", ".join(columns), usual=test.usual.ratio)
+    elif columns:
         cause = f"{ratio:.1%} of records are wrong in {', '.join(columns)}: {', '.join(main)}"
     else:
         cause = f"{ratio:.1%} of records cannot be judged: {'; '.join(_WHOLE_RECORD_TEXTS.get(r, r) for r in main)}"
     examples = [pattern.example for pattern in patterns[:MOST_EXAMPLES]]
-    spillover = _BASE_SPILLOVER + _SPILLOVER_FACTOR * _total(_beyond(cusum.patterns, own)) / _total(patterns)
-    kind: IncidentType = "errors" if columns else "schema"
-    incident = Incident(kind, columns, main, cause, ratio, examples, now, now, spillover=min(spillover, 1.0))
-    incident.segment = _culprit(patterns, cusum)
+    spillover = _BASE_SPILLOVER + _SPILLOVER_FACTOR * total_of(_beyond(cusum.patterns, own)) / total_of(patterns)
+    kind: IncidentType = "drift" if main.keys() & {LATE, DELETES} else "errors" if columns else "schema"
+    # A pattern that was there before the fault is rarer than the fault's own.
+    start = min(one.since for one in patterns if one.count >= _NAMED_SHARE * patterns[0].count) or now
+    incident = Incident(kind, columns, main, cause, ratio, examples, start, now, spillover=min(spillover, 1.0))
+    segment = _culprit([pattern.segments for pattern in patterns], cusum.segments, _CONCENTRATED)
+    incident.segment = None if segment in (NONE, OTHER) else segment
+    if (record_type := _culprit([pattern.types for pattern in patterns], cusum.types, _CONFINED)) is not None:
+        incident.scope = Scope("type", value=record_type)
+        incident.cause += f"; mostly of {ranked(record_type, 'type')}" if record_type >= 0 else ""
+    elif incident.segment and _culprit([pattern.segments for pattern in patterns], cusum.segments, _CONFINED):
+        incident.scope = Scope("segment", value=incident.segment)
     return incident
 
 
-def _culprit(patterns: list[ErrorPattern], cusum: Cusum) -> str | None:
-    """The segment that has most of the wrong records, and not just by being the largest."""
-    wrong: dict[str, int] = {}
-    for pattern in patterns:
-        _add(wrong, pattern.segments)
-    worst = max(wrong, key=wrong.__getitem__, default=NONE)
-    if worst in (NONE, OTHER) or wrong[worst] < _CONCENTRATED * _total(patterns):
+def _culprit(counts: list[dict[_Name, int]], rows: dict[_Name, int], least_share: float) -> _Name | None:
+    """The segment or type that has most of the wrong records, and not just by being the largest."""
+    wrong: dict[_Name, int] = {}
+    for own in counts:
+        _add(wrong, own)
+    worst = max(wrong, key=wrong.__getitem__, default=None)
+    if worst is None or worst not in rows or wrong[worst] < least_share * sum(wrong.values()):
         return None
-    elsewhere = (_total(patterns) - wrong[worst] + 1) / (cusum.rows - cusum.segments[worst] + 1)
-    return worst if wrong[worst] / cusum.segments[worst] >= _TIMES_ELSEWHERE * elsewhere else None
+    elsewhere = (sum(wrong.values()) - wrong[worst] + 1) / (sum(rows.values()) - rows[worst] + 1)
+    return worst if wrong[worst] / rows[worst] >= _TIMES_ELSEWHERE * elsewhere else None

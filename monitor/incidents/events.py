@@ -6,9 +6,12 @@ from typing import Literal
 import msgspec
 
 from dqwatch.models.profiling.histograms import STRETCH
-from dqwatch.monitor.core.windows import RecordAddress, Window
+from dqwatch.monitor.core.origins import RecordAddress
+from dqwatch.monitor.core.windows import Window
 
 IncidentType = Literal["errors", "drift", "schema"]
+Severity = Literal["critical", "warning"]
+ScopeKind = Literal["stream", "field", "type", "segment", "more_nulls", "late", "deletes"]
 MOST_EXAMPLES = 5  # set by hand: enough to look the fault up, in an event that stays short
 _CALM_ROWS = 2 * STRETCH  # holds one whole stretch, wherever the last one ended
 
@@ -27,8 +30,19 @@ class Segment(msgspec.Struct):
     value: str
 
 
+class Scope(msgspec.Struct, frozen=True, array_like=True):
+    """What one test of a rate counts, and among which records. The last three kinds count remarks of that reason."""
+
+    kind: ScopeKind = "stream"
+    column: str = ""
+    value: str | int = ""  # a segment or a type
+
+
 class Incident(msgspec.Struct):
-    """One fault of a stream, from its firing event to its resolved one. Times are in Unix seconds."""
+    """One fault of a stream, from its firing event to its resolved one.
+
+    Times are in Unix seconds. `started_at`, `until` and `resolved_at` are event times where the records have those.
+    """
 
     type: IncidentType
     columns: list[str]
@@ -40,12 +54,16 @@ class Incident(msgspec.Struct):
     last_seen_at: float
     id: str = ""
     # Since it was last clearly going on
-    calm_rows: int = 0
+    calm_rows: float = 0
     calm_flagged: int = 0
     # Records flagged in other columns by the same fault, for each one flagged in its own
     spillover: float = 0.0
     segment: str | None = None  # that it is concentrated in
     until: float = 0.0  # when the newest records that showed it were produced
+    resolved_at: float = 0.0
+    scope: Scope = Scope()
+    mild: bool = False  # it looks intended or slow, or the stream's history cannot vouch for it
+    members: list[str] = []  # the groups or keys that it is about, where it ends with the last of them
 
     def count_calm(self, window: Window, going_on: bool) -> None:
         """Count a window towards the end of a drift or a schema change, unless it shows that to be `going_on`."""
@@ -78,6 +96,8 @@ class AlertEvent(msgspec.Struct):
     time: str
     segment: Segment | None
     model: str
+    severity: Severity = "critical"
+    advice: str | None = None
 
 
 def timestamp(seconds: float) -> str:

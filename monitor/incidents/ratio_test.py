@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import betaln, gammaln
 
-from dqwatch.models.model import UsualRatio
+from dqwatch.models.stream.rates import UsualRatio
 
 # Set by hand, to trade false alarms against missing a small fault.
 _WINDOW_LEVEL = 0.003  # the share of clean windows that may alert
@@ -15,7 +15,7 @@ _HIGHEST_LEAST_RATIO = 0.95  # so that a window can alert however high the usual
 # The error ratios that an incident may have: a geometric grid from just above the least ratio to nearly 1.
 # Set by hand; each point costs time in every window.
 _GRID_POINTS = 12
-_GRID_MARGIN = 0.01
+_GRID_MARGIN = 0.01  # or less, where the least excess is
 _HIGHEST_GRID_START = 0.96
 _GRID_END = 0.99
 _CACHED_SIZES = 2048  # set by hand, to hold every size that a window can have at the default settings
@@ -25,13 +25,13 @@ _ROUNDING = 1e-9  # keeps a product that should be whole from falling just below
 class RatioTest:
     """A beta-binomial test: the share of clean records that get flagged itself varies from stretch to stretch."""
 
-    def __init__(self, usual: UsualRatio) -> None:
+    def __init__(self, usual: UsualRatio, least_excess: float = _LEAST_EXCESS) -> None:
         self.usual = usual
         self._a = usual.ratio * usual.concentration
         self._b = (1 - usual.ratio) * usual.concentration
         # However many records prove it, a ratio below this is no incident.
-        self.least_ratio = min(usual.ratio + max(_LEAST_EXCESS, usual.ratio / 2), _HIGHEST_LEAST_RATIO)
-        start = min(self.least_ratio + _GRID_MARGIN, _HIGHEST_GRID_START)
+        self.least_ratio = min(usual.ratio + max(least_excess, usual.ratio / 2), _HIGHEST_LEAST_RATIO)
+        start = min(self.least_ratio + min(_GRID_MARGIN, least_excess), _HIGHEST_GRID_START)
         ratios = np.geomspace(start, _GRID_END, _GRID_POINTS).tolist()
         self._incident_logs = [(math.log(ratio), math.log1p(-ratio)) for ratio in ratios]
         self.most_flagged = lru_cache(maxsize=_CACHED_SIZES)(self._most_flagged)

@@ -53,7 +53,9 @@ def detect_schema_change(
     cause = f"{'; '.join(_WORDING[reason] for reason in reasons)}: {', '.join(columns)}".removesuffix(": ")
     examples = [*dict.fromkeys(pattern.example for pattern in lasting)][:MOST_EXAMPLES]
     now = window.closed_at
-    return SchemaSightings(), Incident("schema", columns, reasons, cause, window.error_ratio, examples, now, now)
+    return SchemaSightings(), Incident(
+        "schema", columns, reasons, cause, window.error_ratio, examples, window.first_time or now, now
+    )
 
 
 def _is_part_of(pattern: ErrorPattern, incident: Incident) -> bool:

@@ -1,56 +1,37 @@
 """The open incidents of one stream. All that it must remember is in `TrackerState`."""
 
 import hashlib
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-import msgspec
-
-from dqwatch.models.model import TrainedModel, UsualRatio
+from dqwatch.models.model import TrainedModel
 from dqwatch.models.profiling.histograms import Histogram
+from dqwatch.models.stream.clock import HOUR, MINUTE
+from dqwatch.models.stream.profile import StreamProfile
+from dqwatch.models.stream.rates import UsualRatio
+from dqwatch.monitor.core.memory.stream_memory import Remembered, signatures_of
 from dqwatch.monitor.core.windows import Window
-from dqwatch.monitor.incidents import cusum
-from dqwatch.monitor.incidents.cusum import Cusum
-from dqwatch.monitor.incidents.drift import ColumnDrift, detect_drift
+from dqwatch.monitor.incidents import cusum, rates
+from dqwatch.monitor.incidents.drift import detect_drift
 from dqwatch.monitor.incidents.events import MOST_EXAMPLES, AlertEvent, Incident, OffsetGap, Segment, timestamp
+from dqwatch.monitor.incidents.flow import keys
+from dqwatch.monitor.incidents.flow.event_windows import EventWindow
+from dqwatch.monitor.incidents.flow.volume import VolumeWatch
 from dqwatch.monitor.incidents.ratio_test import RatioTest
-from dqwatch.monitor.incidents.schema_changes import SchemaSightings, detect_schema_change
+from dqwatch.monitor.incidents.schema_changes import detect_schema_change
+from dqwatch.monitor.incidents.scopes import Scopes
+from dqwatch.monitor.incidents.severity import advice_on, severity_of
+from dqwatch.monitor.incidents.state import TrackerState
+from dqwatch.monitor.settings import FOR_FILES, Settings
 
 _MOST_OPEN = 20  # of each kind; set by hand to bound the state, and stated in docs/inputs.md
 _BIASED_RATIO = 0.1  # with this many records flagged, the rest are no fair sample of any column; set by hand
 # After a start, a backlog gets this long to arrive before no news counts as silence. Set by hand.
 _SETTLING_SECONDS = 60.0
+_DEFAULT_SILENCE = HOUR
 _ID_LENGTH = 16  # hex digits; set by hand, as 64 bits are short to read and unlikely to collide
 _SILENCE = "silence"
-
-
-class TrackerState(msgspec.Struct):
-    """What the state topic keeps of a tracker. The `name`s are those of state format 1."""
-
-    rows: int = 0
-    error_ratio: float = 0.0
-    errors: list[Incident] = []
-    changes: list[Incident] = []  # of the schema
-    drifts: list[Incident] = []
-    cusum: Cusum = msgspec.field(default_factory=Cusum, name="suspicion")
-    sightings: SchemaSightings = msgspec.field(default_factory=SchemaSightings)
-    column_drifts: dict[str, ColumnDrift] = msgspec.field(default_factory=dict, name="wanders")
-    model: str = ""  # whose buckets the column drifts count
-    gaps: list[Incident] = []
-    silences: list[Incident] = []
-    heard_at: float = 0.0
-    past: list[Incident] = []  # of errors, lately resolved
-
-    @property
-    def open(self) -> list[Incident]:
-        """The open incidents of every kind, those of errors first."""
-        return [*self.errors, *self.drifts, *self.changes, *self.gaps, *self.silences]
-
-    def forget(self, resolved: Container[str]) -> None:
-        """Drop the incidents of these ids with no event, as they have had theirs."""
-        for known in (self.errors, self.drifts, self.changes, self.gaps, self.silences):
-            known[:] = [incident for incident in known if incident.id not in resolved]
 
 
 @dataclass(slots=True)
@@ -58,9 +39,12 @@ class Observation:
     """What one window meant for the incidents."""
 
     window: Window
-    events: list[AlertEvent]
-    active: list[Incident]  # open at some time in the window: also those that it resolved
-    suspected_rows: int  # before the window, in which evidence of errors had been gathering
+    events: list[AlertEvent] = field(default_factory=list)
+    active: list[Incident] = field(default_factory=list)  # open at some time in the window: also those that it resolved
+    suspected_rows: int = 0  # before the window, in which evidence of errors had been gathering
+    event_windows: list[EventWindow] = field(default_factory=list)  # that it completed
+    # By incident and status, the event time at which an event came about, if that was before the window's end
+    moments: dict[tuple[str, str], float] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -74,35 +58,30 @@ class TrackerUpdate:
 class Tracker:
     """Opens and resolves the incidents of one stream. Every interface drives it through `feed` alone.
 
-    An incident stays open for `hold_seconds` after it was last seen, so that a fast topic does not flap.
+    An incident stays open for `resolve_seconds` after it was last seen, so that a fast topic does not flap.
     """
 
     def __init__(
-        self, stream: str, usual: UsualRatio, histograms: Mapping[str, Histogram], hold_seconds: float = 0
+        self, stream: str, usual: UsualRatio, histograms: Mapping[str, Histogram], settings: Settings = FOR_FILES
     ) -> None:
         self.stream = stream
         self.histograms = histograms
-        self.hold_seconds = hold_seconds
-        self.silence_seconds = 0.0  # 0 for never
-        self.segment: str | None = None
+        self.settings = settings
         self.model = ""
         self.test = RatioTest(usual)
         self.state = TrackerState()
+        self.sees_all = True  # of the stream that training saw
+        self._profile = StreamProfile()
+        self._scopes = Scopes(usual, None, 0, settings)
+        self._volume: VolumeWatch | None = None
+        self._key_signature = ""
         self._listening_since = 0.0
 
     @classmethod
-    def of(
-        cls,
-        model: TrainedModel,
-        stream: str,
-        hold_seconds: float = 0,
-        silence_seconds: float = 0,
-        segment: str | None = None,
-    ) -> "Tracker":
+    def of(cls, model: TrainedModel, stream: str, settings: Settings = FOR_FILES, sees_all: bool = True) -> "Tracker":
         """A tracker that compares windows with what this model saw in training."""
-        tracker = cls(stream, model.usual, {}, hold_seconds)
-        tracker.silence_seconds = silence_seconds
-        tracker.segment = segment
+        tracker = cls(stream, model.usual, {}, settings)
+        tracker.sees_all = sees_all
         tracker.use(model)
         return tracker
 
@@ -112,6 +91,10 @@ class Tracker:
             self.model = model.id
             self.test = RatioTest(model.usual)
             self.histograms = dict(zip(model.names, model.histograms))
+            self._profile = model.stream or StreamProfile()
+            self._scopes = Scopes(model.usual, model.stream, len(model.columns), self.settings)
+            self._volume = VolumeWatch(model.stream, self.settings, self.sees_all) if model.stream else None
+            self._key_signature = signatures_of(model).get(Remembered.KEYS, "")
 
     @property
     def open(self) -> list[Incident]:
@@ -137,37 +120,80 @@ class Tracker:
         return update
 
     def _observe(self, window: Window) -> Observation:
-        suspected_rows = self.state.cusum.rows
-        fired = self._fire(window)
-        active = self.open
-        return Observation(window, fired + self._resolve(window.closed_at), active, suspected_rows)
-
-    def _fire(self, window: Window) -> list[AlertEvent]:
         state = self.state
+        seen = Observation(window, suspected_rows=state.cusum.rows)
         state.rows += window.rows
-        state.error_ratio = window.error_ratio
-        state.heard_at = max(state.heard_at, window.closed_at)
-        events = [self._event(silence, "resolved", window.error_ratio, window.closed_at) for silence in state.silences]
-        state.silences = []
-        return events + self._fire_errors(window) + self._fire_schema_change(window) + self._fire_drift(window)
+        state.newest = max(state.newest, window.last_time)
+        if window.rows or window.remarks:
+            state.error_ratio = window.error_ratio
+            state.heard_at = max(state.heard_at, window.closed_at)
+            seen.events += [
+                self._event(one, "resolved", window.error_ratio, window.closed_at) for one in state.silences
+            ]
+            state.silences = []
+            seen.events += self._fire_rates(rates.without_stuck(window))
+        if window.rows:
+            state.sightings, change = detect_schema_change(state.sightings, window, state.changes)
+            seen.events += self._open(change, state.changes, window.closed_at)
+        self._follow_volume(window, seen)
+        self._follow_keys(window, seen)
+        seen.events += self._fire_drift(window) if window.rows else []
+        seen.active += self.open
+        seen.events += self._resolve(window.closed_at)
+        return seen
 
-    def _fire_errors(self, window: Window) -> list[AlertEvent]:
+    def _fire_rates(self, window: Window) -> list[AlertEvent]:
         state = self.state
-        for incident in state.errors:
-            cusum.follow(incident, window, self.test)
-        late = cusum.replayed(state.past, window, self.hold_seconds)
+        replayed = cusum.replayed(state.past, window, self.settings.resolve_seconds)
+        rates.follow(state.errors, replayed, window, self._scopes, state.parts)
         events = []
-        while len(state.errors) < _MOST_OPEN:  # one window may show several faults
-            state.cusum, fault = cusum.accumulate(state.cusum, window, state.errors + late, state.rows, self.test)
+        while window.rows and len(state.errors) < _MOST_OPEN:  # one window may show several faults
+            known = state.errors + replayed
+            state.cusum, fault = rates.in_stream(state.cusum, known, window, state.rows, self._scopes, state.parts)
             if fault is None:
                 break
-            events += self._open(fault, state.errors)
+            events += self._open(fault, state.errors, window.closed_at)
+        for fault in rates.in_parts(state.parts, state.errors + replayed, window, self._scopes):
+            events += self._open(fault, state.errors, window.closed_at)
         return events
 
-    def _fire_schema_change(self, window: Window) -> list[AlertEvent]:
+    def _follow_volume(self, window: Window, seen: Observation) -> None:
         state = self.state
-        state.sightings, change = detect_schema_change(state.sightings, window, state.changes)
-        return self._open(change, state.changes)
+        if self._volume is None:
+            for incident in [*state.volumes]:
+                self._end(incident, state.volumes, seen)
+            return
+        explained = {column for one in (*state.errors, *state.changes) for column in one.columns}
+        news = self._volume.observe(state.volume, state.volumes, window, explained)
+        seen.event_windows = news.event_windows
+        # In the order of their times, as one window of a replay may hold several from start to end.
+        changes = [(time, True, one) for one, time in news.opened] + [(time, False, one) for one, time in news.ended]
+        for time, opened, incident in sorted(changes, key=lambda change: change[0]):
+            if opened:
+                seen.events += self._open(incident, state.volumes, window.closed_at)
+            else:
+                self._end(incident, state.volumes, seen)
+            seen.moments[incident.id, "firing" if opened else "resolved"] = time
+
+    def _follow_keys(self, window: Window, seen: Observation) -> None:
+        state = self.state
+        if state.keys.signature != self._key_signature:
+            state.keys = keys.KeyState(self._key_signature)
+        if (profile := self._profile.keys) and (window.episodes or state.keys.followed):
+            keys.take_episodes(state.keys, window, state.rows)
+            names = [*state.parts.segments] if profile.field == self.settings.segment else []
+            volume = state.volume
+            for incident in keys.opening(state.keys, state.of_keys, profile, volume.reached, volume.low_until, names):
+                incident.until = state.newest
+                seen.events += self._open(incident, state.of_keys, window.closed_at)
+        for incident in keys.ending(state.keys, state.of_keys, state.rows, state.volume.reached):
+            self._end(incident, state.of_keys, seen)
+
+    def _end(self, incident: Incident, known: list[Incident], seen: Observation) -> None:
+        if incident in known:  # or else there were too many for it to fire
+            known.remove(incident)
+            seen.active.append(incident)
+            seen.events.append(self._event(incident, "resolved", self.state.error_ratio, seen.window.closed_at))
 
     def _fire_drift(self, window: Window) -> list[AlertEvent]:
         state = self.state
@@ -176,7 +202,11 @@ class Tracker:
             state.column_drifts = {}
         if window.model != self.model or window.error_ratio >= _BIASED_RATIO + self.test.usual.ratio:
             return []
-        return self._open(detect_drift(state.column_drifts, window, self.histograms, state.drifts), state.drifts)
+        explained = {
+            column for one in (*state.drifts, *state.errors, *state.volumes, *state.of_keys) for column in one.columns
+        }
+        drift = detect_drift(state.column_drifts, window, self.histograms, self._profile.mixes, state.drifts, explained)
+        return self._open(drift, state.drifts, window.closed_at)
 
     def _note_gap(self, gap: OffsetGap, now: float) -> list[AlertEvent]:
         """Gaps that follow each other closely are one incident."""
@@ -190,48 +220,62 @@ class Tracker:
         if not gap.missing:
             cause = f"{where} went back to offset {gap.start.offset}, and is read again from there"
         incident = Incident("errors", [], {reason: gap.missing}, cause, self.state.error_ratio, [gap.start], now, now)
-        return self._open(incident, self.state.gaps)
+        return self._open(incident, self.state.gaps, now)
+
+    def _silence_seconds(self) -> float:
+        """0 for never. A window is heard of only once it closes."""
+        seconds = self.settings.silence_seconds
+        if seconds is None:
+            seconds = 0 if self._volume and self._volume.is_judging(self.state.volume) else _DEFAULT_SILENCE
+        return seconds and seconds + self.settings.window_seconds
 
     def _notice_silence(self, now: float) -> list[AlertEvent]:
         state = self.state
-        if not (self.silence_seconds and state.heard_at) or state.silences:
+        if not state.heard_at or state.silences or not (seconds := self._silence_seconds()):
             return []
-        settled = now - self._listening_since >= min(self.silence_seconds, _SETTLING_SECONDS)
-        if not settled or now - state.heard_at < self.silence_seconds:
+        settled = now - self._listening_since >= min(seconds, _SETTLING_SECONDS)
+        if not settled or now - state.heard_at < seconds:
             return []
         cause = f"no record has come since {timestamp(state.heard_at)}"
-        return self._open(Incident("drift", [], {_SILENCE: 0}, cause, 0.0, [], now, now), state.silences)
+        return self._open(Incident("drift", [], {_SILENCE: 0}, cause, 0.0, [], now, now), state.silences, now)
 
-    def _open(self, incident: Incident | None, known: list[Incident]) -> list[AlertEvent]:
+    def _open(self, incident: Incident | None, known: list[Incident], now: float) -> list[AlertEvent]:
         if incident is None or len(known) >= _MOST_OPEN:
             return []
+        incident.started_at = incident.started_at or now
         identity = f"{self.stream} {self.state.rows} {incident.started_at} {incident.columns} {incident.cause}"
         incident.id = hashlib.sha256(identity.encode()).hexdigest()[:_ID_LENGTH]
-        if incident.segment:
-            incident.cause += f"; mostly where {self.segment} is {incident.segment}"
+        if incident.segment and not incident.members:
+            incident.cause += f"; mostly where {self.settings.segment} is {incident.segment}"
         known.append(incident)
-        return [self._event(incident, "firing", incident.error_ratio, incident.started_at)]
+        return [self._event(incident, "firing", incident.error_ratio, now)]
 
     def _resolve(self, now: float) -> list[AlertEvent]:
-        if now - self._listening_since < self.hold_seconds:
-            return []
         state = self.state
         events = []
         for known in (state.errors, state.changes, state.drifts, state.gaps):
             for incident in [*known]:
-                if now - incident.last_seen_at >= self.hold_seconds and self._is_over(incident, known):
+                if self._has_held(incident, now) and self._is_over(incident, known):
                     known.remove(incident)
                     if incident.until:
+                        incident.resolved_at = state.newest
                         state.past = [*state.past, incident][-_MOST_OPEN:]
                     events.append(self._event(incident, "resolved", state.error_ratio, now))
         return events
 
+    def _has_held(self, incident: Incident, now: float) -> bool:
+        """In a replay, the records' own time does for the wait."""
+        hold = self.settings.resolve_seconds
+        replayed = 0 < incident.until < self.state.newest - hold - MINUTE
+        return replayed or now - max(incident.last_seen_at, self._listening_since) >= hold
+
     def _is_over(self, incident: Incident, known: list[Incident]) -> bool:
         if known is self.state.errors:
-            return cusum.is_over(incident, self.test)
+            return cusum.is_over(incident, self._scopes.calm_test(incident, self.state.parts.segments))
         return known is self.state.gaps or incident.has_been_calm
 
     def _event(self, incident: Incident, status: Literal["firing", "resolved"], ratio: float, now: float) -> AlertEvent:
+        segment = self.settings.segment
         return AlertEvent(
             version=1,
             type=incident.type,
@@ -245,6 +289,8 @@ class Tracker:
             examples=incident.examples,
             started_at=timestamp(incident.started_at),
             time=timestamp(now),
-            segment=Segment(self.segment, incident.segment) if self.segment and incident.segment else None,
+            segment=Segment(segment, incident.segment) if segment and incident.segment else None,
             model=self.model,
+            severity=severity_of(incident),
+            advice=advice_on(incident),
         )

@@ -134,6 +134,8 @@ class ConsumerLoop:
         moved, gaps = self._offsets.advance(messages, ends)
         # Only a transaction with offsets is refused to an instance that has lost its partitions.
         if offsets := self._offsets.offsets():
-            self._sink.pass_on(messages, Commit(self._consumer, offsets, moved), gaps, closing)
+            self._sink.pass_on(
+                messages, Commit(self._consumer, offsets, moved), gaps, closing, self._offsets.caught_up()
+            )
         self._batch_sizer.took(len(messages), sum(map(len, messages)), time.monotonic() - began)
         self.job.processor.metrics.lag.set(self._offsets.lag())

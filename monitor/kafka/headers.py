@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from dqwatch.monitor.core.origins import RecordAddress
 from dqwatch.monitor.core.outcomes import Annotation, Outcome
-from dqwatch.monitor.core.windows import RecordAddress
 
 Headers = list[tuple[str, bytes]]
 _FRAMING_BYTES = 100  # of a Kafka record batch with one record: its header has 61, and the rest is set by hand

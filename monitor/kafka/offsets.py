@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
-from dqwatch.monitor.core.windows import RecordAddress
+from dqwatch.monitor.core.origins import RecordAddress
 from dqwatch.monitor.incidents.events import OffsetGap
 from dqwatch.monitor.kafka.client.publisher import TRANSACTION_SECONDS
 
@@ -33,6 +33,10 @@ class OffsetTracker:
     def lag(self) -> int:
         """The offsets yet to process in these partitions, as of the latest fetch."""
         return sum(max(self._watermarks(partition)[1] - offset, 0) for partition, offset in self._next.items())
+
+    def caught_up(self) -> list[int]:
+        """The partitions that are read to their end, as of the latest fetch."""
+        return [partition for partition, offset in self._next.items() if 0 <= self._watermarks(partition)[1] <= offset]
 
     def advance(self, messages: Sequence[Message], ends: dict[int, int]) -> tuple[bool, list[OffsetGap]]:
         """Move past a batch. Returns whether any offset has moved, and what was skipped.

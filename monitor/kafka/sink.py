@@ -1,24 +1,33 @@
 """Judge a batch of messages, and publish all that comes of it: records, events and state."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
 import msgspec
-from confluent_kafka import Message
+import numpy as np
+from confluent_kafka import KafkaException, Message
 
+from dqwatch.models.errors import OutsideError
+from dqwatch.models.model import TrainedModel
+from dqwatch.models.stream.hashing import hash_keys
+from dqwatch.monitor.core.memory.stream_memory import signatures_of
+from dqwatch.monitor.core.origins import Origins
 from dqwatch.monitor.core.outcomes import Outcome
 from dqwatch.monitor.core.router import Arrivals
 from dqwatch.monitor.incidents.events import AlertEvent, OffsetGap
-from dqwatch.monitor.kafka.client.messages import headers_of, with_schema_prefixes
+from dqwatch.monitor.kafka.client.cluster import error_of
+from dqwatch.monitor.kafka.client.messages import headers_of, times_of, with_schema_prefixes
 from dqwatch.monitor.kafka.client.publisher import NOW, Commit, Compression, Outgoing, Publisher
 from dqwatch.monitor.kafka.headers import headers_for, message_size
 from dqwatch.monitor.kafka.job import Job
+from dqwatch.monitor.kafka.key_store import KeyStore
 from dqwatch.monitor.kafka.offsets import address_of
 from dqwatch.monitor.kafka.outputs.claims import claim
-from dqwatch.monitor.kafka.outputs.provisioning import Provisioner
-from dqwatch.monitor.kafka.state_store import IncidentLeader, StateEntry, gap_entry, window_entry
+from dqwatch.monitor.kafka.outputs.provisioning import Provisioner, TopicLayout
+from dqwatch.monitor.kafka.state_store import IncidentLeader, StateEntry, gap_entry, window_entries
 from dqwatch.monitor.kafka.topics import Topics
 
 
@@ -36,19 +45,38 @@ class Sink:
         """
         self.job = job
         self._processor = job.processor
-        self.layout = Provisioner(job.cluster, job.topics, not job.observe_only, job.allowed_settings).prepare(first)
+        self.layout = self._provide(job.processor.model, first)
         if first and not job.observe_only:
             claim(job.cluster, job.topics, job.group, job.take_over)
         transactional_id = f"{job.group}.{instance}" if job.exactly_once else None
         self._publisher = Publisher(job.cluster, transactional_id, self.layout.size_limit, compression)
         self._leader: IncidentLeader | None = None
         self._partition = 0
-        job.processor.forget()
+        self._keys = KeyStore(job)
+        job.processor.forget(self.layout.partitions)
+        job.processor.prepare_for = self._prepare_for
+
+    def _provide(self, model: TrainedModel, compare: bool) -> TopicLayout:
+        job = self.job
+        remembers = bool(signatures_of(model))
+        return Provisioner(job.cluster, job.topics, not job.observe_only, job.allowed_settings, remembers).prepare(
+            compare
+        )
+
+    def _prepare_for(self, model: TrainedModel) -> None:
+        """A new model may be the first to need the keys topic."""
+        if signatures_of(model) and not self._processor.memory.signatures:
+            try:
+                self._provide(model, compare=True)
+            except KafkaException as exception:
+                raise OutsideError(error_of(exception).str()) from exception
 
     def hold(self, partitions: set[int]) -> None:
         """Take note of all the partitions that this instance holds. With partition 0, it tracks the incidents."""
         job = self.job
         self._partition = min(partitions, default=self._partition)
+        self._processor.keep_only(partitions)
+        self._keys.keep_only(partitions)
         if self._leader and 0 not in partitions:
             self._leader.close()
             self._leader = None
@@ -57,23 +85,32 @@ class Sink:
         job.processor.metrics.follow(self._leader.tracker if self._leader else None)
 
     def pass_on(
-        self, messages: Sequence[Message], commit: Commit | None, gaps: Sequence[OffsetGap] = (), closing: bool = False
+        self,
+        messages: Sequence[Message],
+        commit: Commit | None,
+        gaps: Sequence[OffsetGap] = (),
+        closing: bool = False,
+        caught_up: Collection[int] = (),
     ) -> None:
         """Judge the messages, and publish their records, windows and events together with the `commit`.
 
-        With `closing`, the open window is closed too, as this instance is about to give up its partitions.
+        With `closing`, the open window is closed too, as this instance is about to give up its partitions. Those
+        that are `caught_up` have been read to their end.
         """
         processor = self._processor
-        now = time.time()
         batch = _MessageBatch(messages, self.job.topics, self.layout.size_limit, processor.reads_schema_ids)
-        step = processor.step(batch.arrivals(), now, closing)
+        arrivals = batch.arrivals(caught_up)
+        self._keys.restore(processor.memory, [*np.unique(arrivals.origins.partitions).tolist(), *caught_up])
+        now = time.time()
+        step = processor.step(arrivals, now, closing)
         events, entries = self._leader.advance(processor.model, now) if self._leader else ([], [])
-        entries += [window_entry(self.job.group, self._partition, window) for window in step.windows]
+        entries += [entry for one in step.windows for entry in window_entries(self.job.group, self._partition, one)]
         entries += [gap_entry(self.job.group, gap) for gap in gaps]
         if messages or entries or (commit and commit.moved):
             with processor.metrics.timing("publish"):
                 records = batch.outgoing(step.routed.outcomes) if step.routed and not self.job.observe_only else ()
-                self._publisher.publish(chain(records, self._news(events, entries)), commit)
+                remembered = self._keys.changes(processor.memory)
+                self._publisher.publish(chain(records, remembered, self._news(events, entries)), commit)
         processor.metrics.lost.inc(sum(gap.missing for gap in gaps))
         processor.count(step, events, now)
 
@@ -95,14 +132,13 @@ class _MessageBatch:
         self._bodies = with_schema_prefixes(self._values, self._headers) if reads_schema_ids else self._values
         self._marked: dict[int, list[Any]] = {}  # all the headers of each wrong message whose outcome fits
 
-    def arrivals(self) -> Arrivals:
-        return Arrivals(
-            self._bodies,
-            address=lambda at: address_of(self._messages[at]),
-            fits=self._fits,
-            produced_at=lambda at: max(self._messages[at].timestamp()[1], 0) / 1000,
-            bad_headers=self._bad_headers,
-        )
+    def arrivals(self, caught_up: Collection[int]) -> Arrivals:
+        messages = self._messages
+        partitions = np.fromiter(map(Message.partition, messages), int, len(messages))
+        offsets = np.fromiter(map(Message.offset, messages), int, len(messages))
+        keys = cache(lambda: hash_keys([*map(Message.key, messages)]))
+        origins = Origins(partitions, offsets, times_of(messages), keys)
+        return Arrivals(self._bodies, origins, self._fits, self._bad_headers, caught_up)
 
     def _fits(self, at: int, outcome: Outcome) -> bool:
         message = self._messages[at]

@@ -15,7 +15,7 @@ from dqwatch.models.model import TrainedModel
 from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents.events import AlertEvent, OffsetGap
 from dqwatch.monitor.incidents.orphans import Orphans
-from dqwatch.monitor.incidents.tracker import TrackerState
+from dqwatch.monitor.incidents.state import TrackerState
 from dqwatch.monitor.kafka.job import Job
 from dqwatch.monitor.kafka.outputs.claims import Claims
 
@@ -24,21 +24,30 @@ _SNAPSHOT_SECONDS = 10
 _ENTRIES_AT_ONCE = 10_000  # set by hand: a new leader soon catches up, and no batch waits long for it
 # Set by hand, each below librdkafka's default: for less delay until an alert, and to bound the memory.
 _CONSUMER_DEFAULTS = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8 * 1024}
+_TICKS_AT_ONCE = 200  # set by hand, so that a message stays well below any broker's limit
 _decode_event = msgspec.json.Decoder(AlertEvent).decode
 _log = logging.getLogger("dqwatch")
 
 
-class _Counts(msgspec.Struct, tag="window.1"):
+class _Counts(msgspec.Struct, tag="window.2"):
     window: Window
+
+
+class _CountsOfFormat1(_Counts, tag="window.1"):
+    """Format 2 only adds fields."""
 
 
 class _Skipped(msgspec.Struct, tag="gap.1"):
     gap: OffsetGap
 
 
-class _Snapshot(msgspec.Struct, tag="state.1"):
+class _Snapshot(msgspec.Struct, tag="state.2"):
     state: TrackerState
     next_offset: int  # of the first window that the state does not include
+
+
+class _SnapshotOfFormat1(_Snapshot, tag="state.1"):
+    """Likewise."""
 
 
 class _Marker(msgspec.Struct, tag="marker.1"):
@@ -47,14 +56,25 @@ class _Marker(msgspec.Struct, tag="marker.1"):
     leader: str
 
 
-decode_entry = msgspec.json.Decoder(_Counts | _Skipped | _Snapshot | _Marker).decode
+decode_entry = msgspec.json.Decoder(
+    _Counts | _CountsOfFormat1 | _Skipped | _Snapshot | _SnapshotOfFormat1 | _Marker
+).decode
 
 StateEntry = tuple[bytes, bytes]  # key and value
 
 
-def window_entry(group: str, partition: int, window: Window) -> StateEntry:
-    """The message that hands a closed window to the leader. `partition`, one of the writer's, only keys it."""
-    return f"{group}/window/{partition}".encode(), msgspec.json.encode(_Counts(window))
+def window_entries(group: str, partition: int, window: Window) -> list[StateEntry]:
+    """The messages that hand a closed window to the leader. `partition`, one of the writer's, only keys them.
+
+    In a replay it may have very many ticks, and then some go ahead in windows of their own.
+    """
+    ticks = [*window.ticks.items()]
+    *ahead, last = [dict(ticks[at : at + _TICKS_AT_ONCE]) for at in range(0, max(len(ticks), 1), _TICKS_AT_ONCE)]
+    windows = [
+        Window(0, window.closed_at, model=window.model, ticks=own, partitions=window.partitions) for own in ahead
+    ]
+    windows.append(msgspec.structs.replace(window, ticks=last))
+    return [(f"{group}/window/{partition}".encode(), msgspec.json.encode(_Counts(one))) for one in windows]
 
 
 def gap_entry(group: str, gap: OffsetGap) -> StateEntry:

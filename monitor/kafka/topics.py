@@ -4,18 +4,22 @@ from dataclasses import dataclass
 
 from dqwatch.models.errors import InputError
 
-_OUTPUTS = ("repaired", "quarantine", "alerts", "state")
+_OUTPUTS = ("repaired", "quarantine", "alerts", "state", "keys")
 
 
 @dataclass(frozen=True)
 class Topics:
-    """The topic to watch and its four outputs. docs/kafka.md says what each holds."""
+    """The topic to watch and its outputs. docs/kafka.md says what each holds."""
 
     source: str
     repaired: str
     quarantine: str
     alerts: str
     state: str
+    keys: str = ""  # only for a model that remembers ids or keys; by default it is named after the source
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "keys", self.keys or f"{self.source}.keys")
 
     @classmethod
     def named_after(cls, source: str, **given: str | None) -> "Topics":

@@ -10,19 +10,22 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from dqwatch.models.model import TrainedModel
+from dqwatch.models.stream.clock import MINUTE
 from dqwatch.monitor.core.router import Routed
 from dqwatch.monitor.core.segments import OTHER
 from dqwatch.monitor.core.verdicts import Status, Verdicts
-from dqwatch.monitor.core.windows import Window
+from dqwatch.monitor.core.windows import DELETES, LATE, Window
 from dqwatch.monitor.incidents.events import IncidentType
+from dqwatch.monitor.incidents.flow.event_windows import EventWindow
 from dqwatch.monitor.incidents.ratio_test import RatioTest
+from dqwatch.monitor.incidents.severity import severity_of
 from dqwatch.monitor.incidents.tracker import Tracker
 
 # Set by hand, so that a wide model cannot flood Prometheus. docs/metrics.md states them.
 MOST_FINDING_SERIES = 500  # pairs of column and reason
 _MOST_DRIFT_SERIES = 50
 _MOST_COLUMNS_IN_LABEL = 5
-_STAGES = ("decode", "score", "encode", "publish")
+_STAGES = ("decode", "score", "recall", "encode", "publish")
 
 
 class Metrics:
@@ -47,6 +50,8 @@ class Metrics:
         self._segment_records = make(Counter, "segment_records", "Judged records of closed windows.", "segment")
         self._segment_errors = make(Counter, "segment_errors", "Wrong records of closed windows.", "segment")
         self._last_record = make(Gauge, "last_record_timestamp_seconds", "When a record was last handled.")
+        self.remembered = make(Gauge, "remembered_entries", "Ids and keys that this instance holds.", "kind")
+        self._remarks = make(Counter, "remarks", "Late records and deletes, of closed windows.", "reason")
         self.lag = make(Gauge, "consumer_lag_records", "Offsets yet to process in this instance's partitions.")
         self.lost = make(Counter, "lost_offsets", "Offsets that were deleted before they were read.")
         self.retries = make(Counter, "retries", "Failures after which reading began again.")
@@ -59,9 +64,11 @@ class Metrics:
         self._kinds: set[tuple[str, str]] = set()
         for status in Status:
             self._records.labels(status)
+        for reason in (LATE, DELETES):
+            self._remarks.labels(reason)
 
     def timing(self, stage: str) -> AbstractContextManager[object]:
-        """A context that adds its duration to a stage: decode, score, encode or publish."""
+        """A context that adds its duration to a stage: decode, score, recall, encode or publish."""
         timer: AbstractContextManager[object] = self._stages[stage].time()
         return timer
 
@@ -96,7 +103,10 @@ class Metrics:
 
     def count_windows(self, windows: Sequence[Window]) -> None:
         """Count closed windows and their segments. The last one sets the gauges."""
-        if not windows:
+        for remark in (remark for window in windows for remark in window.remarks):
+            if (reason := remark.cells[0][1]) in (LATE, DELETES):
+                self._remarks.labels(reason).inc(remark.count)
+        if not (windows := [window for window in windows if window.rows]):
             return
         self._windows.inc(len(windows))
         self._ratio.set(windows[-1].error_ratio)
@@ -127,14 +137,32 @@ class _Incidents(Collector):
         counts = GaugeMetricFamily("dqwatch_incidents_open", "Open incidents, by type.", labels=["type"])
         for kind in get_args(IncidentType):
             counts.add_metric([kind], sum(incident.type == kind for incident in incidents))
-        labels = ["incident", "type", "reason", "columns", "segment"]
+        labels = ["incident", "type", "reason", "columns", "segment", "severity"]
         details = GaugeMetricFamily("dqwatch_incident_info", "1 for each open incident.", labels=labels)
         for one in incidents:
             columns = ",".join([column for column in one.columns if column in known][:_MOST_COLUMNS_IN_LABEL])
-            details.add_metric([one.id, one.type, next(iter(one.reasons)), columns, one.segment or ""], 1)
+            details.add_metric(
+                [one.id, one.type, next(iter(one.reasons)), columns, one.segment or "", severity_of(one)], 1
+            )
         meaning = "How far a column's latest stretch is from training, in total variation."
         drift = GaugeMetricFamily("dqwatch_drift_ratio", meaning, labels=["column"])
         column_drifts = [*tracker.state.column_drifts.items()] if tracker else []
         for name, column_drift in sorted(column_drifts, key=lambda item: -item[1].shift)[:_MOST_DRIFT_SERIES]:
             drift.add_metric([name], column_drift.shift)
-        yield from (counts, details, drift)
+        meaning = "Columns that have moved far from training too slowly for an incident."
+        outdated = GaugeMetricFamily("dqwatch_outdated_columns", meaning, sum(one.outdated for _, one in column_drifts))
+        yield from (counts, details, drift, outdated)
+        if tracker and (latest := tracker.state.volume.latest):
+            yield from _of_event_window(latest)
+
+
+def _of_event_window(window: EventWindow) -> Iterator[Metric]:
+    minutes = (window.end - window.start) / MINUTE
+    gauges = {
+        "end_timestamp_seconds": ("The event time up to which all partitions are counted.", window.end),
+        "records_per_minute": ("The volume in the latest window of event time.", window.records / minutes),
+        "error_ratio": ("Its share of wrong records.", window.flagged / max(window.records, 1)),
+    }
+    if window.expected is not None:
+        gauges["expected_records_per_minute"] = "The volume that was expected in it.", window.expected / minutes
+    return (GaugeMetricFamily(f"dqwatch_event_window_{name}", *own) for name, own in gauges.items())

@@ -2,15 +2,17 @@
 
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from dqwatch.models.errors import InputError, OutsideError
 from dqwatch.models.model import TrainedModel
+from dqwatch.monitor.core.memory.stream_memory import StreamMemory
 from dqwatch.monitor.core.router import Arrivals, Routed, Router
 from dqwatch.monitor.core.segments import Segmenter
-from dqwatch.monitor.core.windows import Window, Windower
+from dqwatch.monitor.core.windower import Windower
+from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.formats.codec import Codec
 from dqwatch.monitor.formats.json.codec import JSON
 from dqwatch.monitor.formats.wire_format import RegistryCodec
@@ -52,6 +54,8 @@ class Processor:
         self._file = model if isinstance(model, ModelFile) else None
         self._segments = Segmenter(settings.segment) if settings.segment else None
         self._recent: deque[bytes] = deque(maxlen=_TRIAL_RECORDS)
+        # It may raise, to keep out a new model that the outputs are not ready for.
+        self.prepare_for: Callable[[TrainedModel], object] = lambda model: None
         self._use(self._router_for(model.load() if isinstance(model, ModelFile) else model))
 
     @property
@@ -59,55 +63,64 @@ class Processor:
         """The model in use, which any `step` may replace."""
         return self._router.model
 
+    @property
+    def memory(self) -> StreamMemory:
+        """What the model in use remembers of ids and keys."""
+        return self._router.memory
+
     def _router_for(self, model: TrainedModel) -> Router:
         return Router(model, self.settings, self._codec, self.metrics.timing)
 
     def _use(self, router: Router) -> None:
         self._router = router
         self.metrics.show_model(router.model)
-        self.forget()
+        self._windows = Windower(self.model, self.settings, self.memory)
 
-    def forget(self) -> None:
-        """Drops the open window, where its records are to be read again."""
-        self._windows = Windower(self.model, self.settings.window_size, self.settings.window_seconds)
+    def forget(self, partitions: int = 1) -> None:
+        """Drops the open window and all memory, where records are to be read again from so many partitions."""
+        self.memory.keep_only(())
+        self.memory.partitions = partitions
+        self._windows = Windower(self.model, self.settings, self.memory)
 
-    def new_tracker(self) -> Tracker:
+    def keep_only(self, partitions: Collection[int]) -> None:
+        """Forget the partitions that have gone to another instance."""
+        self.memory.keep_only(partitions)
+        self._windows.tally.keep_only(partitions)
+
+    def new_tracker(self, sees_all: bool = True) -> Tracker:
         """A tracker with this stream's model and settings, and no incidents yet."""
-        settings = self.settings
-        silence = settings.silence_seconds and settings.silence_seconds + settings.window_seconds
-        return Tracker.of(self.model, self.stream, settings.resolve_seconds, silence, settings.segment)
+        return Tracker.of(self.model, self.stream, self.settings, sees_all)
 
     def step(self, arrivals: Arrivals, now: float, closing: bool = False) -> Step:
         """Take up a changed model, route the messages, and close the windows that are due.
 
         To be called when there are no messages too, so that windows close on time. `closing` closes the open one too.
         """
+        self._windows.tally.hear(arrivals.origins.partitions, arrivals.caught_up, now)
         step = Step(None, self._windows.expire(now))
         if self._file and self._file.has_changed(now) and (router := self._successor(self._file)):
             step.windows += self._windows.close(now)
+            router.memory.take_over(self.memory)
             self._use(router)
         if values := arrivals.values:
             step.routed = self._router.route(arrivals)
             step.windows += self._add_to_windows(step.routed, arrivals, now)
             latest = islice(reversed(values), _TRIAL_RECORDS)
             self._recent.extend(body for body in latest if body and len(body) < _TRIAL_RECORD_BYTES)
-        step.windows += self._windows.close(now) if closing else []
+        step.windows += self._windows.close(now) if closing or self._windows.must_not_be_lost else []
         return step
 
     def _add_to_windows(self, routed: Routed, arrivals: Arrivals, now: float) -> list[Window]:
-        return self._windows.add(
-            routed.verdicts,
-            lambda position: arrivals.address(routed.places[position]),
-            now,
-            self._segments.of(routed.verdicts.batch) if self._segments else None,
-            lambda position: arrivals.produced_at(routed.places[position]),
-        )
+        segments = self._segments.of(routed.verdicts.batch) if self._segments else None
+        return self._windows.add(routed.verdicts, arrivals.origins, now, segments)
 
     def count(self, step: Step, events: Sequence[AlertEvent], now: float) -> None:
         """Add a step to the metrics, and log the events. To be called once the step's outputs are safe."""
         if step.routed:
             self.metrics.count_records(step.routed, now)
         self.metrics.count_windows(step.windows)
+        for kind in self.memory.signatures if step.windows else ():
+            self.metrics.remembered.labels(kind).set(self.memory.entries(kind))
         for event in events:
             _log.warning("incident %s %s: %s", event.incident, event.status, event.cause)
 
@@ -115,6 +128,7 @@ class Processor:
         try:
             router = self._router_for(file.load())
             self._try_out(router)
+            self.prepare_for(router.model)
         except Exception as error:  # whatever is wrong with the new model, the stream goes on
             reason = error if isinstance(error, InputError | OutsideError | OSError) else type(error).__name__
             _log.error("keeping model %s, as the new file is bad: %s", self.model.id, reason)

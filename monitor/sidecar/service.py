@@ -13,8 +13,8 @@ import msgspec
 from aiohttp import web
 
 from dqwatch.models.errors import InputError, LastingError
+from dqwatch.monitor.core.origins import Origins
 from dqwatch.monitor.core.router import Arrivals
-from dqwatch.monitor.core.windows import RecordAddress
 from dqwatch.monitor.incidents.events import AlertEvent
 from dqwatch.monitor.runtime.processor import Processor, Step
 from dqwatch.monitor.sidecar.bodies import FindingsBudget, RecordResult, results, split_json, split_lines
@@ -55,7 +55,7 @@ class Service:
         self._processor = processor
         self._token = token
         self._body_limit = body_limit
-        self._tracker = processor.new_tracker()
+        self._tracker = processor.new_tracker(sees_all=False)
         self._thread = ThreadPoolExecutor(1)
         self._events: deque[AlertEvent] = deque(maxlen=_KEPT_EVENTS)
         self._seen = 0  # records since the start
@@ -159,7 +159,8 @@ class Service:
         now = time.time()
         first = self._seen
         self._seen += len(records)
-        step = self._processor.step(Arrivals(records, lambda at: RecordAddress(0, first + at), budget.take), now)
+        arrivals = Arrivals(records, Origins.counted(first, len(records), now), budget.take, caught_up=[0])
+        step = self._processor.step(arrivals, now)
         self._tracker.use(self._processor.model)
         events = self._tracker.feed(step.windows, now).events
         self._events += events

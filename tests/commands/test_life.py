@@ -7,12 +7,11 @@ import pytest
 
 from dqwatch.models import store
 from dqwatch.models.accepting import accept
-from dqwatch.monitor.core.router import Arrivals
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.runtime.reload import ModelFile
 from dqwatch.monitor.settings import Settings
-from tests.helpers import ROOT, assert_refused, dqwatch, encode, some_orders, table_of
+from tests.helpers import ROOT, arrivals, assert_refused, dqwatch, encode, some_orders, table_of
 
 
 def test_inspect_shows_columns_relations_and_calibration(model, model_path):
@@ -74,7 +73,7 @@ def test_a_swap_ends_the_window_and_a_model_of_other_records_is_refused(model, m
     )
 
     def step(now):
-        return [(window.rows, window.model) for window in processor.step(Arrivals(bodies), now).windows]
+        return [(window.rows, window.model) for window in processor.step(arrivals(bodies), now).windows]
 
     assert step(10) == []
     shutil.copy(next((ROOT / "tests/stored").glob("*default*")), path)

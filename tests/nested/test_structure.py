@@ -192,7 +192,7 @@ def test_an_avro_block_that_states_its_size_stays_valid():
 def test_a_snapshot_alone_and_a_short_history_are_warned_of():
     def warnings(op, records):
         sample = sampling.gather([read_all_fields([encode(change_event(one, op)) for one in records])])
-        draft = training.draft(sample.table, Recipe(), None, sample.timeline, sample.snapshot_share)
+        draft = training.draft(sample.table, Recipe(), None, sample.timeline, sample.source)
         return " ".join(draft.history.warnings)
 
     assert warnings("c", events(2100, seed=0)) == ""

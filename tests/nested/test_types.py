@@ -1,5 +1,7 @@
 """A topic with several types of record."""
 
+from dataclasses import replace
+
 import pytest
 
 from dqwatch.models.accepting import accept
@@ -7,6 +9,7 @@ from dqwatch.models.policy import SAFE_REPAIRS
 from dqwatch.monitor.core.verdicts import judge
 from dqwatch.monitor.formats.records import RecordReader
 from dqwatch.monitor.offline.summary import Summary
+from dqwatch.monitor.settings import FOR_FILES
 from tests.helpers import encode, results_of, table_of
 from tests.nested.records import events
 
@@ -51,7 +54,7 @@ def test_the_false_flag_rate_holds_for_each_type(event_model):
 
 def fired(model, records):
     events = []
-    summary = Summary(model, 500, announce=lambda event, row: events.append(event))
+    summary = Summary(model, replace(FOR_FILES, window_size=500), announce=lambda event, row: events.append(event))
     findings = summary.add(judge(model, RecordReader(model.columns).read([*map(encode, records)]), SAFE_REPAIRS))
     return findings, [(event.type, event.columns, event.reasons, "refund" in event.cause) for event in events]
 

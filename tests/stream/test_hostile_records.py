@@ -12,13 +12,13 @@ import pytest
 from dqwatch.models.errors import LastingError, OutsideError
 from dqwatch.models.methods.hybrid import MOST_FINDINGS
 from dqwatch.models.model import TrainedModel
-from dqwatch.monitor.core.router import Arrivals, Router
+from dqwatch.monitor.core.router import Router
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.formats.json.codec import JsonCodec
 from dqwatch.monitor.formats.json.editing import JsonRecord
 from dqwatch.monitor.formats.records import read_all_fields
 from dqwatch.monitor.settings import Settings
-from tests.helpers import LIKELY, encode, headers_of, route, train
+from tests.helpers import LIKELY, arrivals, encode, headers_of, route, train
 from tests.stream.test_incidents import events_of
 
 
@@ -130,12 +130,12 @@ def test_whatever_a_record_raises_it_alone_is_set_aside(model, good_orders, monk
 
 @pytest.mark.parametrize("stage", ["scoring", "rewriting"])
 def test_a_failure_that_all_records_meet_stops_with_its_cause(model, good_orders, monkeypatch, stage):
-    core, arrivals = Router(model, Settings()), Arrivals([encode(in_cents(good_orders[0]))])
-    core.route(arrivals)
+    core, wrong = Router(model, Settings()), arrivals([encode(in_cents(good_orders[0]))])
+    core.route(wrong)
     break_stage(monkeypatch, stage, always=True)
     for one in (core, Router(model, Settings())):
         with pytest.raises(LastingError, match="no record can be handled: ZeroDivisionError"):
-            one.route(arrivals)
+            one.route(wrong)
 
 
 def test_a_stream_of_which_no_record_gets_through_is_not_quarantined_whole(model, good_orders, monkeypatch):

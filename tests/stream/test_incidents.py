@@ -5,16 +5,19 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from dqwatch.models import training
-from dqwatch.models.model import UsualRatio
-from dqwatch.monitor.core.router import Arrivals
-from dqwatch.monitor.core.windows import ErrorPattern, RecordAddress, Window, Windower
+from dqwatch.models.stream.rates import UsualRatio
+from dqwatch.monitor.core.memory.stream_memory import StreamMemory
+from dqwatch.monitor.core.origins import Origins, RecordAddress
+from dqwatch.monitor.core.windower import Windower
+from dqwatch.monitor.core.windows import ErrorPattern, Window
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.incidents.ratio_test import RatioTest
-from dqwatch.monitor.incidents.tracker import Tracker, TrackerState
+from dqwatch.monitor.incidents.state import TrackerState
+from dqwatch.monitor.incidents.tracker import Tracker
 from dqwatch.monitor.runtime import metrics
 from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.settings import Settings
-from tests.helpers import encode, route, some_orders, table_of
+from tests.helpers import arrivals, encode, route, some_orders, table_of
 
 # Real streams of bike rides and flights in time order are about as STEADY; BURSTY has twice the ratio and more spread.
 STEADY, BURSTY = UsualRatio(0.003, 400.0), UsualRatio(0.006, 350.0)
@@ -42,14 +45,14 @@ def bursts(usual, rng, windows, rows):
 @pytest.mark.parametrize(("rows", "seconds"), [SLOW, FAST], ids=["slow", "fast"])
 class TestSimulatedStreams:
     def test_a_million_clean_windows_open_no_incident(self, usual, rows, seconds):
-        tracker = Tracker("t", usual, {}, 5)
+        tracker = Tracker("t", usual, {}, Settings())
         counts = bursts(usual, np.random.default_rng(0), 1_000_000, rows).tolist()
         assert not any(observe(tracker, window(rows, count, at * seconds)) for at, count in enumerate(counts))
 
     def test_five_percent_of_errors_open_one_within_2000_records(self, usual, rows, seconds):
         rng, in_time = np.random.default_rng(0), 0
         for _ in range(200):
-            tracker = Tracker("t", usual, {}, 5)
+            tracker = Tracker("t", usual, {}, Settings())
             before = bursts(usual, rng, rng.integers(2000, 4000) // rows, rows)
             during = bursts(usual, rng, 20_000 // rows, rows) + rng.binomial(rows, 0.05, 20_000 // rows)
             counts = [*before, *during, *bursts(usual, rng, 700, rows)]
@@ -82,7 +85,7 @@ def test_a_second_fault_is_not_hidden_by_an_open_incident():
 
 
 def test_a_fault_that_comes_and_goes_within_the_hold_is_one_incident():
-    tracker = Tracker("t", STEADY, {}, hold_seconds=5)
+    tracker = Tracker("t", STEADY, {}, Settings())
     events = [event for at in range(1000) for event in observe(tracker, window(1000, 300 * (at % 50 == 0), at / 50))]
     assert [event.status for event in events] == ["firing"]
     assert tracker.feed([], 21).events == []
@@ -90,7 +93,7 @@ def test_a_fault_that_comes_and_goes_within_the_hold_is_one_incident():
 
 
 def test_time_in_which_nobody_was_reading_is_not_part_of_the_hold():
-    tracker = Tracker("t", STEADY, {}, hold_seconds=5)
+    tracker = Tracker("t", STEADY, {}, Settings())
     tracker.feed([], 112)
     # The first window was written before a crash, and the others by the instance that took over.
     windows = [(300, 100), (0, 112), (0, 113), (300, 114), (0, 115), (0, 116), (0, 119)]
@@ -100,8 +103,12 @@ def test_time_in_which_nobody_was_reading_is_not_part_of_the_hold():
 
 def events_of(model, bodies):
     """Through the whole core, with the state stored and loaded after every window."""
-    windows, tracker, events = Windower(model, 500), Tracker.of(model, "orders"), []
-    for closed in windows.add(route(model, bodies).verdicts, lambda at: RecordAddress(0, at), 0):
+    windows, tracker, events = (
+        Windower(model, Settings(window_size=500), StreamMemory(model, 1)),
+        Tracker.of(model, "orders"),
+        [],
+    )
+    for closed in windows.add(route(model, bodies).verdicts, Origins.counted(0, len(bodies)), 0):
         events += observe(tracker, closed)
         tracker.state = msgspec.json.decode(msgspec.json.encode(tracker.state), type=TrackerState)
     return events
@@ -159,9 +166,9 @@ def test_fields_named_after_values_are_no_change(model, good_orders):
 
 
 def test_windows_close_on_count_or_on_time(model, good_orders):
-    windows = Windower(model, size=4, seconds=10)
+    windows = Windower(model, Settings(window_size=4), StreamMemory(model, 1))
     verdicts = route(model, [b"", None, *map(encode, good_orders[:8]), b""]).verdicts
-    assert [(w.rows, w.flagged) for w in windows.add(verdicts, lambda at: RecordAddress(0, at), now=100)] == [
+    assert [(w.rows, w.flagged) for w in windows.add(verdicts, Origins.counted(0, 11), now=100)] == [
         (4, 1),
         (4, 0),
     ]
@@ -174,7 +181,7 @@ def test_a_partition_that_lags_neither_ends_an_incident_nor_opens_it_again():
     def produced(first, flagged, now):
         return msgspec.structs.replace(window(1000, flagged, now), first_time=first, last_time=first + 1)
 
-    tracker = Tracker("t", STEADY, {}, hold_seconds=5)
+    tracker = Tracker("t", STEADY, {}, Settings())
     # One partition keeps up. The other is taken over after a crash: first its records from before, then its share.
     windows = [(100, 300, 101), (90, 0, 110), (101, 0, 111), (100, 300, 112), (120, 300, 121)]
     statuses = [[event.status for event in observe(tracker, produced(*one))] for one in windows]
@@ -185,7 +192,7 @@ def test_a_segment_is_named_only_where_it_stands_out(model, good_orders):
     def segment_of(wrong):
         processor = Processor(model, "orders", Settings(segment="delivery"))
         bodies = [encode(in_cents(order) if wrong(at, order) else order) for at, order in enumerate(good_orders[:1000])]
-        (closed,) = processor.step(Arrivals(bodies), 0).windows
+        (closed,) = processor.step(arrivals(bodies), 0).windows
         return observe(processor.new_tracker(), closed)[0].segment
 
     assert segment_of(lambda at, order: order["delivery"] == "pickup").value == "pickup"
@@ -199,7 +206,7 @@ def test_labels_are_capped_and_hold_no_name_that_training_did_not_see(model, goo
     bodies = [
         encode(mistyped(in_cents(order)) | {"shop": shop, "secret": 1}) for order, shop in zip(good_orders, shops)
     ]
-    step, tracker = processor.step(Arrivals(bodies), 0), processor.new_tracker()
+    step, tracker = processor.step(arrivals(bodies), 0), processor.new_tracker()
     processor.count(step, observe(tracker, step.windows[0]), 0)
     processor.metrics.follow(tracker)
     text = generate_latest(processor.metrics.registry).decode()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from confluent_kafka import Message
 
 from dqwatch.monitor.formats.wire_format import schema_prefix_in
@@ -27,3 +28,9 @@ def with_schema_prefixes(values: list[Any], headers: Sequence[Any]) -> list[Any]
     if not any(headers):
         return values
     return [value if value is None or not own else schema_prefix_in(own) + value for value, own in zip(values, headers)]
+
+
+def times_of(messages: Sequence[Message]) -> np.ndarray:
+    """Each message's timestamp in Unix seconds, or NaN if it has none."""
+    milliseconds = np.array([stamp for _, stamp in map(Message.timestamp, messages)], float)
+    return np.where(milliseconds > 0, milliseconds / 1000, np.nan)

@@ -1,16 +1,18 @@
 """Read a range of a topic once, for training. It joins no group and commits nothing."""
 
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from dqwatch.models.errors import InputError, OutsideError
+from dqwatch.models.history.faults import Timeline
+from dqwatch.models.stream.hashing import hash_keys
 from dqwatch.monitor.kafka.client.cluster import Cluster, error_of
-from dqwatch.monitor.kafka.client.messages import headers_of, with_schema_prefixes
+from dqwatch.monitor.kafka.client.messages import headers_of, times_of, with_schema_prefixes
 
 # Set by hand: how long the broker may say nothing, and how often that is looked at.
 _PATIENCE_SECONDS = 30
@@ -39,11 +41,11 @@ class Bounds:
 
 def read_range(
     cluster: Cluster, topic: str, bounds: Bounds, schema_ids: bool = False
-) -> Iterator[tuple[list[bytes | None], list[float]]]:
+) -> Iterator[tuple[list[bytes | None], Timeline]]:
     """Bodies in about the order they came: each round takes the same share of every partition, and sorts it by time.
 
-    Each list of bodies comes with their times, in Unix seconds. With `schema_ids`,
-    a schema id that came in a header is put before its body.
+    Each list of bodies comes with their messages' times, keys and partitions. With `schema_ids`, a schema id that
+    came in a header is put before its body.
     """
     partitions = cluster.partitions(cluster.admin(), topic)
     defaults = {
@@ -64,13 +66,20 @@ def read_range(
             for start in range(0, len(messages), _BODIES_AT_ONCE):
                 some = messages[start : start + _BODIES_AT_ONCE]
                 bodies = with_schema_prefixes([*map(Message.value, some)], headers_of(some)[0] if schema_ids else ())
-                yield bodies, [stamp / 1000 if stamp > 0 else math.nan for _, stamp in map(Message.timestamp, some)]
+                yield bodies, _timeline(some)
             most = max(_LARGEST_ROUND, _ROUND_GROWTH * wanted if len(messages) < wanted / _SPARSE_OFFSETS else 0)
             wanted = max(min(wanted * _ROUND_BYTES // (sum(map(len, messages)) + 1), _ROUND_GROWTH * wanted, most), 1)
     except KafkaException as exception:
         raise OutsideError(f"cannot read topic {topic!r}: {error_of(exception).str()}") from exception
     finally:
         consumer.close()
+
+
+def _timeline(messages: list[Message]) -> Timeline:
+    times = times_of(messages)
+    keys = hash_keys([*map(Message.key, messages)])
+    partitions = np.array([*map(Message.partition, messages)])
+    return Timeline(np.arange(len(messages)), times, produced=times, keys=keys, partitions=partitions)
 
 
 def _split(ranges: Ranges, count: int) -> tuple[Ranges, Ranges]:

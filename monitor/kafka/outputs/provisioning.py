@@ -48,8 +48,15 @@ class Provisioner:
     Raises `LastingError`, naming the right or the setting, where records would not be safe.
     """
 
-    def __init__(self, cluster: Cluster, topics: Topics, writes_records: bool, allowed: Collection[str] = ()) -> None:
-        """The settings that are `allowed` may fall short of the source's."""
+    def __init__(
+        self,
+        cluster: Cluster,
+        topics: Topics,
+        writes_records: bool,
+        allowed: Collection[str] = (),
+        remembers: bool = False,
+    ) -> None:
+        """The settings that are `allowed` may fall short of the source's. `remembers` adds the keys topic."""
         self._cluster = cluster
         self._admin = cluster.admin()
         self._allowed = allowed
@@ -67,6 +74,9 @@ class Provisioner:
             OutputTopic(topics.alerts, 1, topic_configs.for_alerts(source), topic_configs.alerts_shortfalls, both),
             OutputTopic(topics.state, 1, topic_configs.for_state(source), topic_configs.state_shortfalls, both),
         ]
+        if remembers:
+            settings = topic_configs.for_keys(source)
+            self.all.append(OutputTopic(topics.keys, source.partitions, settings, topic_configs.state_shortfalls, both))
 
     def prepare(self, compare: bool) -> TopicLayout:
         """Creates what is missing. With `compare`, nothing is created while an existing topic falls short."""

@@ -19,6 +19,13 @@ _NO_LIMIT = 2**63 - 1
 # Window counts stay long enough to be read, and then only the latest of each key. Both times are set by hand: longer
 # ones allow a longer change of leader, and give a new leader more to read.
 _STATE = {_POLICY: "compact", "min.compaction.lag.ms": "1800000", "segment.ms": "600000"}
+# What is remembered of keys is read at each rebalance, so it is compacted soon. Set by hand.
+_KEYS = {
+    _POLICY: "compact",
+    "segment.bytes": str(32 * 2**20),
+    "segment.ms": "600000",
+    "min.cleanable.dirty.ratio": "0.2",
+}
 # Services that fix the other settings, as MSK Serverless does, let users choose these.
 _COMMONLY_SETTABLE = (_POLICY, SIZE_LIMIT, _TIME_TYPE, *_RETENTION)
 
@@ -75,6 +82,11 @@ def for_state(source: TopicDescription) -> TopicConfig:
     return for_alerts(source) | _STATE
 
 
+def for_keys(source: TopicDescription) -> TopicConfig:
+    """The settings to create the keys topic with."""
+    return for_alerts(source) | _KEYS
+
+
 def commonly_settable(settings: TopicConfig) -> TopicConfig:
     """Those of the settings that hosted services, too, let users choose."""
     return {name: value for name, value in settings.items() if name in _COMMONLY_SETTABLE}
@@ -89,10 +101,12 @@ def alerts_shortfalls(output: TopicDescription, source: TopicDescription) -> Ite
 
 
 def state_shortfalls(output: TopicDescription, source: TopicDescription) -> Iterator[Shortfall]:
-    """Where the state topic is replicated less than the source, or deletes by age or size."""
+    """Where the state or keys topic is replicated less than the source, or deletes by age or size."""
     yield from alerts_shortfalls(output, source)
     if _POLICY in output.settings and any(output.limit(name) < math.inf for name in _RETENTION):
-        yield Shortfall(_POLICY, output.settings[_POLICY], "compact", "open incidents would be deleted")
+        yield Shortfall(
+            _POLICY, output.settings[_POLICY], "compact", "open incidents and what is known of keys would be deleted"
+        )
 
 
 def record_shortfalls(output: TopicDescription, source: TopicDescription) -> Iterator[Shortfall]:

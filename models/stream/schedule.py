@@ -1,0 +1,122 @@
+"""How many records a minute each half hour of the week has had, and what to expect of the next one."""
+
+import math
+import warnings
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from dqwatch.models.stream.clock import DAY, HOUR, WEEK
+
+SLOT = HOUR / 2
+_SLOTS_A_DAY = round(DAY / SLOT)
+SLOTS = round(WEEK / SLOT)
+_WEEKEND = (2, 3)  # 1970 began on a Thursday, and so does the week here
+# These are set by hand.
+_WEEKS_KEPT = 5  # a median of them passes over two holidays, and follows a new level within three weeks
+_RECENT_SLOTS = 4
+_POOLED_RECORDS = 4  # a slow stream's half hours are averaged with their neighbours until they have about so many
+_SHIFTS = (-2, 0, 2)  # slots; a day may come an hour early or late, as when the clocks change
+_DIGITS = 3  # of a stored rate
+_LEAST_WEIGHT = 1e-3  # of a closed half hour in busy time, so that this can be turned back into a time
+
+
+class Forecast(NamedTuple):
+    """Records a minute: the likeliest rate, and the lowest and highest that would be no surprise."""
+
+    usual: float
+    low: float
+    high: float
+    sure: bool  # this time of day has been seen on such a day, a weekday or one of a weekend
+
+
+def slot_of(time: float) -> int:
+    """Which half hour of the week a Unix time lies in."""
+    return int(time // SLOT) % SLOTS
+
+
+def is_weekend(time: float) -> bool:
+    """In UTC."""
+    return int(time // DAY) % 7 in _WEEKEND
+
+
+class Schedule(msgspec.Struct, dict=True):
+    """With a short history, it falls back from the week to the day, and from the day to the recent level."""
+
+    weeks: list[list[float]] = msgspec.field(default_factory=lambda: [[] for _ in range(SLOTS)])  # by slot
+    recent: list[float] = []
+
+    def add(self, time: float, rate: float) -> None:
+        """Note the records a minute of the half hour that `time` lies in."""
+        rate = float(f"{rate:.{_DIGITS}g}")
+        slot = slot_of(time)
+        self.weeks[slot] = [*self.weeks[slot], rate][-_WEEKS_KEPT:]
+        self.recent = [*self.recent, rate][-_RECENT_SLOTS:]
+        if slot % (_SLOTS_A_DAY // 2) == 0:  # no slot is asked for again within a day
+            self.__dict__.pop("_forecasts", None)
+
+    def rescale(self, factor: float) -> None:
+        """Take all of the past to have been this many times as busy."""
+        self.weeks = [[rate * factor for rate in rates] for rates in self.weeks]
+        self.recent = [rate * factor for rate in self.recent]
+        self.__dict__.pop("_forecasts", None)
+
+    def forecast(self, time: float) -> Forecast | None:
+        """For the half hour that `time` lies in. None with no history at all."""
+        usual, low, high, sure = self._forecasts[slot_of(time)].tolist()
+        if not math.isnan(usual):
+            return Forecast(usual, low, high, bool(sure))
+        recent = self.recent
+        return Forecast(sum(recent) / len(recent), min(recent), max(recent), False) if recent else None
+
+    def busy_time(self, times: np.ndarray) -> np.ndarray:
+        """Unix times on a clock that runs as fast as records are usually due, and so all but stops at a closed hour."""
+        weeks, rest = np.divmod(times, WEEK)
+        return np.asarray(weeks * WEEK + np.interp(rest, SLOT * np.arange(SLOTS + 1), self._busy_seconds))
+
+    def time_at(self, busy: float) -> float:
+        """The reverse of `busy_time`."""
+        weeks, rest = divmod(busy, WEEK)
+        return weeks * WEEK + float(np.interp(rest, self._busy_seconds, SLOT * np.arange(SLOTS + 1)))
+
+    @cached_property
+    def _busy_seconds(self) -> np.ndarray:
+        usual, low, *_ = self._forecasts.T
+        known = usual > 0
+        weights = np.nan_to_num(low / usual[known].mean(), nan=1.0) if known.any() else np.ones(SLOTS)
+        seconds = np.cumsum([0, *(weights + _LEAST_WEIGHT)])
+        return np.asarray(seconds * WEEK / seconds[-1])
+
+    @cached_property
+    def _forecasts(self) -> np.ndarray:
+        """[slot, field of `Forecast`], with NaN where no day has had that half hour."""
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of slots that no week has had
+            typical = np.nanmedian(self._pooled(), axis=0).reshape(7, _SLOTS_A_DAY)
+            weekend = np.isin(np.arange(7), _WEEKEND)
+            by_day = []
+            for day in range(7):
+                alike = typical[weekend == weekend[day]]
+                sure = ~np.isnan(alike).all(axis=0)
+                found = np.tile(typical[day], (3, 1))
+                for days in (alike, typical):
+                    spread = [np.nanmean(days, axis=0), np.nanmin(days, axis=0), np.nanmax(days, axis=0)]
+                    found = np.where(np.isnan(found), spread, found)
+                by_day.append(np.vstack([found, sure]))
+            usual, low, high, sure = np.hstack(by_day)
+            low = np.nanmin([np.roll(low, shift) for shift in _SHIFTS], axis=0)
+            high = np.nanmax([np.roll(high, shift) for shift in _SHIFTS], axis=0)
+        return np.column_stack([usual, low, high, sure])
+
+    def _pooled(self) -> np.ndarray:
+        """[week, slot], the latest week last."""
+        rates = np.array([[math.nan] * (_WEEKS_KEPT - len(own)) + own for own in self.weeks]).T
+        known = ~np.isnan(rates)
+        records = rates[known].mean() * SLOT / 60 if known.any() else 0
+        if not records:
+            return rates
+        width = min(2 * int(_POOLED_RECORDS / 2 / records) + 1, SLOTS)
+        sums, counts = (uniform_filter1d(one, width, mode="wrap") for one in (np.nan_to_num(rates), known * 1.0))
+        return np.where(known, np.maximum(sums, 0) / np.maximum(counts, 1 / SLOTS), np.nan)

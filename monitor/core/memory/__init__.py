@@ -1,0 +1,1 @@
+"""What is remembered of earlier records, by partition, and the findings that come of it."""
