@@ -10,11 +10,10 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from dqwatch.models.model import TrainedModel
-from dqwatch.models.stream.clock import MINUTE
 from dqwatch.monitor.core.router import Routed
 from dqwatch.monitor.core.segments import OTHER
 from dqwatch.monitor.core.verdicts import Status, Verdicts
-from dqwatch.monitor.core.windows import DELETES, LATE, Window
+from dqwatch.monitor.core.windows import LATE, Window
 from dqwatch.monitor.incidents.events import IncidentType
 from dqwatch.monitor.incidents.flow.event_windows import EventWindow
 from dqwatch.monitor.incidents.ratio_test import RatioTest
@@ -51,7 +50,8 @@ class Metrics:
         self._segment_errors = make(Counter, "segment_errors", "Wrong records of closed windows.", "segment")
         self._last_record = make(Gauge, "last_record_timestamp_seconds", "When a record was last handled.")
         self.remembered = make(Gauge, "remembered_entries", "Ids and keys that this instance holds.", "kind")
-        self._remarks = make(Counter, "remarks", "Late records and deletes, of closed windows.", "reason")
+        self._late = make(Counter, "late_records", "Records that came late, of closed windows.")
+        self._duplicates = make(Counter, "duplicate_records", "Records that repeat an earlier one.")
         self.lag = make(Gauge, "consumer_lag_records", "Offsets yet to process in this instance's partitions.")
         self.lost = make(Counter, "lost_offsets", "Offsets that were deleted before they were read.")
         self.retries = make(Counter, "retries", "Failures after which reading began again.")
@@ -64,8 +64,6 @@ class Metrics:
         self._kinds: set[tuple[str, str]] = set()
         for status in Status:
             self._records.labels(status)
-        for reason in (LATE, DELETES):
-            self._remarks.labels(reason)
 
     def timing(self, stage: str) -> AbstractContextManager[object]:
         """A context that adds its duration to a stage: decode, score, recall, encode or publish."""
@@ -99,13 +97,12 @@ class Metrics:
             self._findings.labels(*labels).inc(count)
             if applied:
                 self._repairs.labels(*labels).inc(count)
+        self._duplicates.inc(len(routed.verdicts.duplicates))
         self._last_record.set(now)
 
     def count_windows(self, windows: Sequence[Window]) -> None:
         """Count closed windows and their segments. The last one sets the gauges."""
-        for remark in (remark for window in windows for remark in window.remarks):
-            if (reason := remark.cells[0][1]) in (LATE, DELETES):
-                self._remarks.labels(reason).inc(remark.count)
+        self._late.inc(sum(one.count for window in windows for one in window.remarks if one.cells[0][1] == LATE))
         if not (windows := [window for window in windows if window.rows]):
             return
         self._windows.inc(len(windows))
@@ -157,12 +154,12 @@ class _Incidents(Collector):
 
 
 def _of_event_window(window: EventWindow) -> Iterator[Metric]:
-    minutes = (window.end - window.start) / MINUTE
     gauges = {
-        "end_timestamp_seconds": ("The event time up to which all partitions are counted.", window.end),
-        "records_per_minute": ("The volume in the latest window of event time.", window.records / minutes),
-        "error_ratio": ("Its share of wrong records.", window.flagged / max(window.records, 1)),
+        "end_timestamp_seconds": ("The event time at which the latest window of event time ended.", window.end),
+        "duration_seconds": ("The length of the latest window of event time.", window.end - window.start),
+        "records": ("Records of all partitions in the latest window of event time.", window.records),
+        "errors": ("Wrong records in the latest window of event time.", window.flagged),
     }
     if window.expected is not None:
-        gauges["expected_records_per_minute"] = "The volume that was expected in it.", window.expected / minutes
+        gauges["expected_records"] = "Records that were expected in the latest window of event time.", window.expected
     return (GaugeMetricFamily(f"dqwatch_event_window_{name}", *own) for name, own in gauges.items())
