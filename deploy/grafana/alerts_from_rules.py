@@ -24,7 +24,7 @@ def grafana_rule(rule: dict) -> dict:
         "noDataState": "OK",
         # One rule is enough to say that Prometheus does not answer.
         "execErrState": "Alerting" if rule["alert"] == "DqwatchDown" else "OK",
-        "labels": rule["labels"],
+        **({"labels": rule["labels"]} if "labels" in rule else {}),
         # Grafana prints "[no value]" for a label that is absent, unless it is read with `index`.
         "annotations": {
             name: re.sub(r"\$labels\.(\w+)", r'(index $labels "\1")', text) for name, text in annotations.items()

@@ -16,9 +16,12 @@ groups:
 
   - name: dqwatch.alerts
     rules:
+      # Each incident reaches one alert: that of its reason, or else one of these two by its severity.
       # No `for`: dqwatch has weighed the evidence already. The pause bridges a move of its partitions.
       - alert: DqwatchIncident
-        expr: max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{type!="drift", reason!~"new_field|new_type|quoted_number|records_lost"})
+        expr: >-
+          max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{severity!="warning",
+          reason!~"volume_low|volume_high|late|deletes|stuck|silence|records_lost"})
         keep_firing_for: 30s
         labels: {severity: critical}
         annotations:
@@ -26,14 +29,53 @@ groups:
           description: '{{ $labels.reason }} in {{ or $labels.columns "whole records" }}{{ with $labels.segment }}, mostly in segment {{ . }}{{ end }}.'
           runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchincident
       - alert: DqwatchDataChanged
-        expr: max by (job, incident, type, reason, columns) (dqwatch_incident_info{reason=~"shifted|stuck|all_null|new_field|new_type|quoted_number"})
+        expr: >-
+          max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{severity="warning",
+          reason!~"volume_low|volume_high|late|deletes|stuck|silence|records_lost"}
+          or dqwatch_incident_info{type="drift", reason="stuck"})
         for: 5m
         keep_firing_for: 30s
         labels: {severity: warning}
         annotations:
           summary: Records of {{ $labels.job }} have changed since training.
-          description: '{{ $labels.reason }}{{ with $labels.columns }} in {{ . }}{{ end }}.'
+          description: '{{ $labels.reason }}{{ with $labels.columns }} in {{ . }}{{ end }}{{ with $labels.segment }}, mostly in segment {{ . }}{{ end }}.'
           runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchdatachanged
+      # The next five keep the severity label of their incident.
+      - alert: DqwatchVolumeLow
+        expr: max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{reason="volume_low"})
+        keep_firing_for: 30s
+        annotations:
+          summary: Records of {{ $labels.job }} are missing.
+          description: 'Far fewer are coming than is usual at this time{{ if $labels.segment }} in segment {{ $labels.segment }}{{ else if $labels.columns }} for some value of {{ $labels.columns }}{{ end }}.'
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchvolumelow
+      - alert: DqwatchVolumeHigh
+        expr: max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{reason="volume_high"})
+        keep_firing_for: 30s
+        annotations:
+          summary: Records are flooding {{ $labels.job }}.
+          description: 'Far more are coming than is usual at this time{{ if $labels.segment }} in segment {{ $labels.segment }}{{ else if $labels.columns }} for some value of {{ $labels.columns }}{{ end }}.'
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchvolumehigh
+      - alert: DqwatchLateRecords
+        expr: max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{reason="late"})
+        keep_firing_for: 30s
+        annotations:
+          summary: Records of {{ $labels.job }} are coming late.
+          description: 'Many more than usual arrive long after their event time{{ with $labels.segment }}, mostly in segment {{ . }}{{ end }}.'
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchlaterecords
+      - alert: DqwatchManyDeletes
+        expr: max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{reason="deletes"})
+        keep_firing_for: 30s
+        annotations:
+          summary: A wave of deletes is coming to {{ $labels.job }}.
+          description: Many more messages than usual are tombstones or deletes of rows.
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchmanydeletes
+      - alert: DqwatchStuckKeys
+        expr: max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{type="errors", reason="stuck"})
+        keep_firing_for: 30s
+        annotations:
+          summary: Some keys of {{ $labels.job }} are stuck on one value.
+          description: '{{ $labels.columns }} has stopped changing {{ with $labels.segment }}in segment {{ . }}{{ else }}for one or more keys{{ end }}.'
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchstuckkeys
       - alert: DqwatchSilence
         expr: max by (job) (dqwatch_incident_info{reason="silence"})
         keep_firing_for: 30s
@@ -87,3 +129,12 @@ groups:
           summary: The model file of {{ $labels.job }} is bad.
           description: The older model goes on, until the next restart.
           runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchmodelrejected
+      # On a fast topic a column may be outdated for part of each day, so it waits two. The range bridges a restart.
+      - alert: DqwatchModelOutdated
+        expr: max by (job) (max_over_time(dqwatch_outdated_columns[10m])) > 0
+        for: 48h
+        labels: {severity: info}
+        annotations:
+          summary: The model of {{ $labels.job }} is due for a refresh.
+          description: For two days some column has been far from training, after a change too slow for an incident.
+          runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchmodeloutdated

@@ -19,7 +19,7 @@ def promtool(*words, **options):
 
 def test_the_rules_pass_their_unit_tests():
     promtool("check", "config", "prometheus.yml")
-    promtool("test", "rules", "rules.test.yml")
+    promtool("test", "rules", "rules.test.yml", "rules.days.test.yml")
 
 
 def test_the_demos_incident_fires_and_clears_and_every_panel_has_data(start_process, tmp_path):

@@ -28,7 +28,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: 0 * (max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{type!="drift", reason!~"new_field|new_type|quoted_number|records_lost"}))
+        expr: 0 * (max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{severity!="warning", reason!~"volume_low|volume_high|late|deletes|stuck|silence|records_lost"}))
           + 1
         instant: true
     - refId: B
@@ -56,7 +56,8 @@ groups:
       severity: warning
     annotations:
       summary: Records of {{ (index $labels "job") }} have changed since training.
-      description: '{{ (index $labels "reason") }}{{ with (index $labels "columns") }} in {{ . }}{{ end }}.'
+      description: '{{ (index $labels "reason") }}{{ with (index $labels "columns") }} in {{ . }}{{ end }}{{ with (index $labels
+        "segment") }}, mostly in segment {{ . }}{{ end }}.'
       runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchdatachanged
     data:
     - refId: A
@@ -66,8 +67,193 @@ groups:
         to: 0
       model:
         refId: A
-        expr: 0 * (max by (job, incident, type, reason, columns) (dqwatch_incident_info{reason=~"shifted|stuck|all_null|new_field|new_type|quoted_number"}))
+        expr: 0 * (max by (job, incident, type, reason, columns, segment) (dqwatch_incident_info{severity="warning", reason!~"volume_low|volume_high|late|deletes|stuck|silence|records_lost"}
+          or dqwatch_incident_info{type="drift", reason="stuck"})) + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-volume-low
+    title: DqwatchVolumeLow
+    condition: B
+    for: 0s
+    keepFiringFor: 30s
+    noDataState: OK
+    execErrState: OK
+    annotations:
+      summary: Records of {{ (index $labels "job") }} are missing.
+      description: Far fewer are coming than is usual at this time{{ if (index $labels "segment") }} in segment {{ (index
+        $labels "segment") }}{{ else if (index $labels "columns") }} for some value of {{ (index $labels "columns") }}{{ end
+        }}.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchvolumelow
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{reason="volume_low"}))
           + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-volume-high
+    title: DqwatchVolumeHigh
+    condition: B
+    for: 0s
+    keepFiringFor: 30s
+    noDataState: OK
+    execErrState: OK
+    annotations:
+      summary: Records are flooding {{ (index $labels "job") }}.
+      description: Far more are coming than is usual at this time{{ if (index $labels "segment") }} in segment {{ (index $labels
+        "segment") }}{{ else if (index $labels "columns") }} for some value of {{ (index $labels "columns") }}{{ end }}.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchvolumehigh
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{reason="volume_high"}))
+          + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-late-records
+    title: DqwatchLateRecords
+    condition: B
+    for: 0s
+    keepFiringFor: 30s
+    noDataState: OK
+    execErrState: OK
+    annotations:
+      summary: Records of {{ (index $labels "job") }} are coming late.
+      description: Many more than usual arrive long after their event time{{ with (index $labels "segment") }}, mostly in
+        segment {{ . }}{{ end }}.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchlaterecords
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{reason="late"}))
+          + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-many-deletes
+    title: DqwatchManyDeletes
+    condition: B
+    for: 0s
+    keepFiringFor: 30s
+    noDataState: OK
+    execErrState: OK
+    annotations:
+      summary: A wave of deletes is coming to {{ (index $labels "job") }}.
+      description: Many more messages than usual are tombstones or deletes of rows.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchmanydeletes
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{reason="deletes"}))
+          + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-stuck-keys
+    title: DqwatchStuckKeys
+    condition: B
+    for: 0s
+    keepFiringFor: 30s
+    noDataState: OK
+    execErrState: OK
+    annotations:
+      summary: Some keys of {{ (index $labels "job") }} are stuck on one value.
+      description: '{{ (index $labels "columns") }} has stopped changing {{ with (index $labels "segment") }}in segment {{
+        . }}{{ else }}for one or more keys{{ end }}.'
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchstuckkeys
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job, incident, type, reason, columns, segment, severity) (dqwatch_incident_info{type="errors",
+          reason="stuck"})) + 1
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -286,6 +472,42 @@ groups:
       model:
         refId: A
         expr: 0 * (max by (job) (dqwatch_model_file_rejected) == 1) + 1
+        instant: true
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+  - uid: dqwatch-model-outdated
+    title: DqwatchModelOutdated
+    condition: B
+    for: 48h
+    noDataState: OK
+    execErrState: OK
+    labels:
+      severity: info
+    annotations:
+      summary: The model of {{ (index $labels "job") }} is due for a refresh.
+      description: For two days some column has been far from training, after a change too slow for an incident.
+      runbook_url: http://localhost:3000/public/dqwatch/runbooks.md#dqwatchmodeloutdated
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: 0 * (max by (job) (max_over_time(dqwatch_outdated_columns[10m])) > 0) + 1
         instant: true
     - refId: B
       datasourceUid: __expr__
