@@ -54,6 +54,7 @@ class KeyChecker:
                 text, explanation = self._explain(rule, reason, values.item(row, at), sequences, row, at)
                 found.wrong.append((lookup.positions.item(row), rule.column, reason, text, explanation))
         due = profile.due(times, sequences, self._schedule) if self._schedule else np.full(len(times), np.nan)
+        due = _never_earlier(due, lookup.starts, states["due"])
         after = sequences.states
         after["stuck"] = stuck[lookup.lasts]
         after["due"] = due[lookup.lasts]
@@ -115,6 +116,14 @@ class KeyChecker:
             Reason.IMPOSSIBLE_CHANGE: f'{column.name} "{text}" never follows "{last}", which {key} had before',
             Reason.STUCK: f"{column.name} has been {text} for {sequences.run[row, at] + 1:,.0f} records of {key}",
         }[reason]
+
+
+def _never_earlier(due: np.ndarray, starts: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Each key's latest so far, or else a late record would have its key missed at once."""
+    key = np.cumsum(starts) - 1
+    # Complex numbers are ordered by their real part first, so the maximum begins anew with each key.
+    latest = np.maximum.accumulate(key + 1j * np.nan_to_num(np.fmax(due, before[key]))).imag
+    return np.where(latest > 0, latest, np.nan)
 
 
 def _broken(
