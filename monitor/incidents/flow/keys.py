@@ -39,6 +39,10 @@ def take_episodes(state: KeyState, window: Window, rows: int) -> None:
     """Note which episodes go on, and which are over."""
     for episode in window.episodes:
         name = f"key {episode.key:x} {episode.column}"
+        known = state.followed.get(name)
+        if known and known.episode.over and not known.reported and episode.due > known.episode.due:
+            # In a backlog, a key may be missed again before the watermark has come to the last time.
+            state.followed[f"key {episode.key:x}@{known.episode.due:.0f} {episode.column}"] = state.followed.pop(name)
         if known := state.followed.get(name):
             known.episode.over = episode.over
             known.heard_at = rows
