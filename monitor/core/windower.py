@@ -184,8 +184,8 @@ class Windower:
         window.histograms = {names[at]: by_column[at].tolist() for at in np.flatnonzero(by_column.any(1)).tolist()}
         window.segments = dict(Counter(records.segments.tolist()))
         # A record's own time may be what is wrong with it, so the clock stands for it once there is one.
-        times = np.where(clocks > 0, np.fmin(records.times, clocks + HOUR), np.nan_to_num(records.times))
-        times = np.maximum(times, clocks)
+        times = np.where(clocks > 0, np.minimum(records.times, clocks + HOUR), records.times)
+        times = np.fmax(times, clocks)
         window.first_time, window.last_time = times.item(0), times.item(-1)
         typed = bool(self._model.types and self._model.stream)
         window.types = dict(Counter(records.kinds.tolist())) if typed else {}
