@@ -95,6 +95,7 @@ class Summary:
         self.examples: dict[ColumnReason, Example] = {}
         self.points: list[ChartPoint] = []
         self.incidents: list[str] = []
+        self.firings: list[AlertEvent] = []  # the event of each of the `incidents`
         self.notes: list[str] = []
         self.tracker = Tracker.of(model, "file", settings)
         self.volume: list[EventWindow] = []  # each one window, or several in a row once there are too many to draw
@@ -176,6 +177,7 @@ class Summary:
             self._announce(event, row)
             if event.status == "firing" and event.incident in faults:
                 self.incidents.append(f"by row {row:,}, {self._with_values(event.cause)}")
+                self.firings.append(event)
             elif event.status == "firing":
                 self.notes.append(event.cause)
         for event_window in observation.event_windows:
