@@ -28,6 +28,7 @@ def render(summary: Summary, source: str, trials: Sequence[Trial] = (), harm: Ha
     loader = PackageLoader(__package__, "")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"n": "{:,}".format, "percent": "{:.2%}".format, "xy": "{:.1f}".format}
+    environment.filters["utc"] = drawings.in_utc
     return environment.get_template("report.html").render(
         summary=summary,
         source=source,
@@ -37,6 +38,7 @@ def render(summary: Summary, source: str, trials: Sequence[Trial] = (), harm: Ha
         wrong_columns=by_column,
         examples=[*{example.row: example for example in examples}.values()][:_MOST_EXAMPLES],
         chart=drawings.chart_of(summary.points, threshold),
+        volume=drawings.volume_chart_of(summary.volume),
         graph=drawings.graph_of(summary.model.edges(), [*by_column]),
         size=drawings,
         harm=harm,
