@@ -1,12 +1,15 @@
-"""The shipped rules and dashboard, against a real Prometheus that scrapes the demo."""
+"""The shipped rules and dashboard, against a real Prometheus that scrapes the demo or a sidecar."""
 
 import json
 import subprocess
 from urllib.parse import urlencode
 
+import jsonschema
 import yaml
 
-from tests.helpers import COMMAND, ROOT, tool
+from dqwatch.models import store
+from tests.deploy.meters import meters_model, readings
+from tests.helpers import COMMAND, ROOT, encode, tool
 from tests.processes import eventually, fetch, free_port
 
 PROMETHEUS, GRAFANA = ROOT / "deploy/prometheus", ROOT / "deploy/grafana"
@@ -22,33 +25,111 @@ def test_the_rules_pass_their_unit_tests():
     promtool("test", "rules", "rules.test.yml", "rules.days.test.yml")
 
 
-def test_the_demos_incident_fires_and_clears_and_every_panel_has_data(start_process, tmp_path):
-    demo_port, address = free_port(), f"127.0.0.1:{free_port()}"
+def start_prometheus(start_process, folder, scraped_port):
+    """Gives a function that asks it a query."""
+    address = f"127.0.0.1:{free_port()}"
     settings = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
     settings |= {"global": dict.fromkeys(settings["global"], "500ms"), "rule_files": [str(PROMETHEUS / "rules.yml")]}
-    settings["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{demo_port}"]}]
-    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(settings))
+    settings["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{scraped_port}"]}]
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(settings))
     flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
     start_process(tool("prometheus"), *flags).logged("ready to receive web requests")
-    start_process(*COMMAND, "demo", "--keep-going", "--metrics-port", demo_port)
 
     def query(expression):
         status, text = fetch(f"http://{address}/api/v1/query?{urlencode({'query': expression})}")
         assert status == 200, (expression, text)
         return json.loads(text)["data"]["result"]
 
+    return query
+
+
+def dashboard_queries():
+    """By the panel's title and the legend."""
+    return {
+        (panel["title"], target.get("legendFormat")): (
+            target["expr"].replace("$job", "dqwatch").replace("$__rate_interval", "20s")
+        )
+        for panel in json.loads((GRAFANA / "dashboards/dqwatch.json").read_text())["panels"]
+        for target in panel["targets"]
+    }
+
+
+def recent_values(query, expression):
+    return {float(value) for one in query(f"({expression})[5m:500ms]") for _, value in one["values"] if value != "NaN"}
+
+
+def firing_in_grafana(query):
+    (group,) = yaml.safe_load((GRAFANA / "provisioning/alerting/dqwatch.yml").read_text())["groups"]
+    return [
+        (rule["title"], (found["metric"] | rule.get("labels", {}))["severity"], found["value"][1])
+        for rule in group["rules"]
+        for found in query(rule["data"][0]["model"]["expr"])
+    ]
+
+
+def test_the_demos_incident_fires_and_clears_and_every_panel_has_data(start_process, tmp_path):
+    demo_port = free_port()
+    query = start_prometheus(start_process, tmp_path, demo_port)
+    start_process(*COMMAND, "demo", "--keep-going", "--metrics-port", demo_port)
+
     (alert,) = eventually(lambda: query('ALERTS{alertstate="firing"}'), 240)
     assert {"alertname": "DqwatchIncident", "columns": "total", "segment": "DE"}.items() <= alert["metric"].items()
-    (group,) = yaml.safe_load((GRAFANA / "provisioning/alerting/dqwatch.yml").read_text())["groups"]
-    firing = {rule["title"]: query(rule["data"][0]["model"]["expr"]) for rule in group["rules"]}
-    assert [(title, found[0]["value"][1]) for title, found in firing.items() if found] == [("DqwatchIncident", "1")]
+    assert firing_in_grafana(query) == [("DqwatchIncident", "critical", "1")]
     promtool("check", "metrics", input=fetch(f"http://127.0.0.1:{demo_port}/metrics")[1])
 
     eventually(lambda: not query(f'ALERTS{{incident="{alert["metric"]["incident"]}"}}'), 180, pause=0.5)
-    for panel in json.loads((GRAFANA / "dashboards/dqwatch.json").read_text())["panels"]:
-        for target in panel["targets"]:
-            expression = target["expr"].replace("$job", "dqwatch").replace("$__rate_interval", "20s")
-            found = query(expression if target.get("instant") else f"({expression})[5m:1s]")
-            values = [value for series in found for _, value in series.get("values") or [series["value"]]]
-            assert set(values) - {"NaN"}, panel["title"]
+    for name, expression in dashboard_queries().items():
+        # The demo is too short for a window of event time. The next test has those.
+        assert recent_values(query, expression) or "dqwatch_event_window_" in expression, name
     assert len(query('{__name__=~"job.*:dqwatch_.*", segment=~"|DE"}')) == 4
+
+
+def test_faults_across_records_reach_their_alerts_and_panels(start_process, tmp_path):
+    port = free_port()
+    query = start_prometheus(start_process, tmp_path, port)
+    store.save(meters_model(), tmp_path / "meters.dqw")
+    quick = ("--window-seconds", 0.2, "--event-window", 10)
+    server = start_process(*COMMAND, "serve", "meters.dqw", "--port", port, *quick)
+    described = json.loads(server.get("/openapi.json")[1])
+    panels = dashboard_queries()
+    volume = "Records a minute against what was expected"
+    so_far = 'last_over_time(ALERTS{incident!=""}[5m])'
+
+    def send(records):
+        _, answer = fetch(f"{server.address}/v1/check", encode(records), {"Content-Type": "application/json"})
+        jsonschema.validate(json.loads(answer), described | {"$ref": "#/components/schemas/Answer"})
+
+    def shown(*name):
+        return [round(float(one["value"][1]), 1) for one in query(panels[name])]
+
+    def alerts():
+        return sorted((one["metric"]["alertname"], one["metric"]["severity"]) for one in query(so_far))
+
+    send(readings(48, 58))
+    eventually(lambda: shown(volume, "came") == shown(volume, "expected") == [1])
+    assert not alerts()
+
+    send([one for one in readings(58, 61) if one["meter"] == "m0"])
+    eventually(lambda: alerts() == [("DqwatchVolumeLow", "critical")] and shown(volume, "came") == [0.1])
+    assert shown(volume, "expected") == [1]
+    assert firing_in_grafana(query) == [("DqwatchVolumeLow", "critical", "1")]
+    (row,) = query(panels["Open incidents by severity", None])
+    assert {"severity": "critical", "reason": "volume_low"}.items() <= row["metric"].items()
+    promtool("check", "metrics", input=server.get("/metrics")[1])
+
+    held_up = [one for one in readings(58, 61) if one["meter"] != "m0"]
+    send([*readings(61, 62), *held_up])
+    eventually(lambda: ("DqwatchLateRecords", "critical") in alerts())
+    frozen = [one | {"power": 2.5} if one["meter"] == "m4" else one for one in readings(62, 70)]
+    send([*frozen, *frozen[:100]])
+    names = ["DqwatchIncident", "DqwatchLateRecords", "DqwatchStuckKeys", "DqwatchVolumeLow"]
+    eventually(lambda: alerts() == [(name, "critical") for name in names])
+    events = [one for one in json.loads(server.get("/v1/events")[1]) if one["status"] == "firing"]
+    assert sorted(one["metric"]["incident"] for one in query(so_far)) == sorted(one["incident"] for one in events)
+    for event in events:
+        jsonschema.validate(event, described["components"]["schemas"]["Event"])
+    counted = [server.metric(f"dqwatch_{kind}_records_total") for kind in ("late", "duplicate")]
+    assert counted == [len(held_up), 100]
+    for legend in ("late", "duplicates"):
+        assert 0 < max(recent_values(query, panels["Late records, duplicates and deletes", legend])) < 1
+    assert all(recent_values(query, one) for one in panels.values() if "dqwatch_event_window_" in one)
