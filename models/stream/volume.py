@@ -33,6 +33,8 @@ _DAY_OFF_MARGIN = 1.5  # times the most that the history has missed in one
 _SHARE_PRIOR = 20.0  # records, by which a group's share in one hour leans to that in all
 _SHARE_KEPT = 0.9  # of an hour's counts each time that it comes round, once it has `_ENOUGH_IN_HOUR`
 _ENOUGH_IN_HOUR = 5000
+_MISSING_SHARE = 0.5  # of a group's missing records are missing from the stream too, unless they are relabelled
+LEAST_TELLING = 0.1  # a group's share, from which the stream's own volume can tell that
 _FIRST_HOURS = 3 * HOUR  # in which a flood means that training saw only a sample of the stream
 _NEW_LEVEL = DAY  # after which a flood is the new level
 _LOG_FALL = math.log(_FALL)
@@ -100,6 +102,12 @@ class Group(msgspec.Struct):
         """Of all the stream's records."""
         return sum(self.counts) / max(sum(self.totals), 1)
 
+    @property
+    def is_relabelled(self) -> bool:
+        """Whether the records that it lacks have come all the same, under other values. A small group cannot tell."""
+        lacking = self.low.expected - self.low.records
+        return self.low.alarmed and self.share >= LEAST_TELLING and self.low.shortfall < _MISSING_SHARE * lacking
+
 
 class VolumeChange(NamedTuple):
     """A sum has passed its threshold, or has come back to nothing."""
@@ -164,7 +172,7 @@ class VolumeDetector(msgspec.Struct):
             for name, direction, cusum in self._weigh(counts, self.forecast):
                 if learning:
                     cusum.note_peak()
-                elif cusum.settle(self.threshold(cusum, least)):
+                elif (cusum.alarmed or cusum.evidence >= least) and cusum.settle(self.threshold(cusum, least)):
                     changes.append(VolumeChange(name, direction, msgspec.structs.replace(cusum)))
         for name, count in counts.items():
             if group := self.groups.get(name):
@@ -259,7 +267,7 @@ class VolumeDetector(msgspec.Struct):
             self.mean_rate += (rate - self.mean_rate) / min(self.slots, SLOTS)
         hour = _hour_of(start)
         for group in self.groups.values():
-            if group.totals and not (group.low.alarmed or group.high.alarmed):
+            if group.totals and (group.is_relabelled or not (group.low.alarmed or group.high.alarmed)):
                 kept = _SHARE_KEPT if group.totals[hour] > _ENOUGH_IN_HOUR else 1
                 group.counts[hour] = round(kept * group.counts[hour] + group.in_slot, 1)
                 group.totals[hour] = round(kept * group.totals[hour] + stream.in_slot, 1)

@@ -11,7 +11,14 @@ from xxhash import xxh3_64_hexdigest
 
 from dqwatch.models.stream.clock import DAY, MINUTE, spoken
 from dqwatch.models.stream.profile import StreamProfile
-from dqwatch.models.stream.volume import PEAK_MARGIN, WHOLE_STREAM, VolumeCusum, VolumeDetector, fall_evidence
+from dqwatch.models.stream.volume import (
+    LEAST_TELLING,
+    PEAK_MARGIN,
+    WHOLE_STREAM,
+    VolumeCusum,
+    VolumeDetector,
+    fall_evidence,
+)
 from dqwatch.monitor.core.segments import MOST_SEGMENTS
 from dqwatch.monitor.core.tally import tick_of
 from dqwatch.monitor.core.windows import FLAGGED, SEGMENT_PREFIX, Window
@@ -26,8 +33,6 @@ _LEAST_ALLOWANCE = 15.0  # seconds that a tick waits for records that are out of
 _PATIENCE_MARGIN = 1.5  # times how late most of a window's records were, where their ticks had been judged
 _MOST_PENDING = 30_000  # counts that wait for a partition, which the state must hold; older ones go unjudged
 _LONGEST_GAP = 60 * DAY
-_MISSING_SHARE = 0.5  # of a group's missing records are missing from the stream too, or else they have been relabelled
-_LEAST_TELLING = 0.1  # a group's share, from which the stream's own volume can tell that
 
 
 class VolumeState(msgspec.Struct):
@@ -193,8 +198,12 @@ class VolumeWatch:
         groups = state.detector.groups.items() if state.detector else ()
         yield from ((f"low {name}", own.low) for name, own in groups if own.low.alarmed)
         yield from ((f"low {name}", cusum) for name, cusum in state.untimed.items() if cusum.alarmed)
-        # A segment that grows is a new version or market.
-        rising = ((name, own.high) for name, own in groups if not name.startswith(SEGMENT_PREFIX))
+        # A value or a segment that grows is a change of mix, as with a new version or market.
+        rising = (
+            (name, own.high)
+            for name, own in groups
+            if not name or (name in self._groups and self._groups[name].is_type)
+        )
         yield from ((f"high {name}", cusum) for name, cusum in rising if cusum.alarmed)
 
     def _reconcile(
@@ -241,10 +250,8 @@ class VolumeWatch:
         incident.segment = segment
         incident.until = now
         forecast = state.detector.forecast
-        missing = cusum.expected - cusum.records
-        lost = cusum.shortfall >= _MISSING_SHARE * missing
-        share = state.detector.groups[name].share if name else 1
+        own = state.detector.groups[name]
         sure = not cusum.since or bool(forecast and forecast.sure)
-        vital = not name or bool(group and group.is_type) or (lost and share >= _LEAST_TELLING)
+        vital = not name or bool(group and group.is_type) or (own.share >= LEAST_TELLING and not own.is_relabelled)
         incident.mild = direction == "high" or not (sure and vital)
         return incident
