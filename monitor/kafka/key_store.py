@@ -4,6 +4,7 @@ Each table is a snapshot and then the rows that each batch has changed, in that 
 numbered from 0 at each snapshot, and that number is in their key, so compaction clears the older ones away.
 """
 
+import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 
 from dqwatch.monitor.core.memory.stream_memory import Remembered, StreamMemory
 from dqwatch.monitor.core.memory.table import RecentTable
+from dqwatch.monitor.core.origins import Origins
 from dqwatch.monitor.kafka.client.cluster import REQUEST_SECONDS
 from dqwatch.monitor.kafka.client.publisher import NOW, Outgoing
 from dqwatch.monitor.kafka.job import Job
@@ -60,21 +62,24 @@ class KeyStore:
         self._restored &= partitions
         self._logs = {place: log for place, log in self._logs.items() if place[1] in partitions}
 
-    def restore(self, memory: StreamMemory, partitions: Iterable[int]) -> None:
-        """Read what is stored for those partitions that it has not been read for.
+    def restore(self, memory: StreamMemory, origins: Origins, caught_up: Iterable[int]) -> None:
+        """Read what is stored for the partitions of a batch, and those at their end, unless it has been read.
 
-        To be called once their first records have come: by then the group has settled the last owner's transaction.
+        Once a partition has had a record or its end, the group has settled the last owner's transaction.
         """
-        if not (wanted := set(partitions) - self._restored):
+        partitions, firsts = np.unique(origins.partitions, return_index=True)
+        starts = dict.fromkeys(caught_up, math.inf) | dict(zip(partitions.tolist(), origins.offsets[firsts].tolist()))
+        if not (wanted := starts.keys() - self._restored):
             return
         self._restored |= wanted
         for message in self._stored(wanted) if memory.signatures else ():
             if (message.key() or b"").startswith(f"{self._job.group}/".encode()):
-                self._take(memory, message)
+                self._take(memory, message, starts[message.partition() or 0])
         for log in self._logs.values():
             log.table.unsaved = log.table.unsaved or []
 
-    def _take(self, memory: StreamMemory, message: Message) -> None:
+    def _take(self, memory: StreamMemory, message: Message, start: float) -> None:
+        """Rows from the offset `start` on are left out, as their records are about to be read again."""
         try:
             block = decode_block(message.value() or b"")
         except msgspec.DecodeError:  # of a newer release
@@ -85,8 +90,9 @@ class KeyStore:
             self._logs.pop(place, None)
         if block.signature == memory.signatures.get(block.kind):
             table = memory.table(*place)
-            if block.rows:
-                table.put(np.frombuffer(block.rows, table.rows.dtype))
+            rows = np.frombuffer(block.rows, table.rows.dtype)
+            if len(rows := rows[rows["offset"] < start]):
+                table.put(rows)
             log = self._logs.setdefault(place, _Log(table))
             log.blocks = block.number + 1
             log.size += len(block.rows) + _MESSAGE_BYTES
@@ -128,10 +134,8 @@ class KeyStore:
 
     def _consumer(self, isolation: str) -> Consumer:
         fixed = {"group.id": self._job.group, "enable.auto.commit": False, "enable.partition.eof": True}
-        own = {
-            "isolation.level": isolation,
-            "auto.offset.reset": "earliest",
-        }  # whatever the user has set for the source
+        # These hold whatever the user has set for the source.
+        own = {"isolation.level": isolation, "auto.offset.reset": "earliest"}
         return self._job.cluster.client(lambda settings: Consumer(settings | own), _CONSUMER_DEFAULTS, fixed)
 
     def changes(self, memory: StreamMemory) -> Iterator[Outgoing]:

@@ -100,7 +100,7 @@ class Sink:
         processor = self._processor
         batch = _MessageBatch(messages, self.job.topics, self.layout.size_limit, processor.reads_schema_ids)
         arrivals = batch.arrivals(caught_up)
-        self._keys.restore(processor.memory, [*np.unique(arrivals.origins.partitions).tolist(), *caught_up])
+        self._keys.restore(processor.memory, arrivals.origins, caught_up)
         now = time.time()
         step = processor.step(arrivals, now, closing)
         events, entries = self._leader.advance(processor.model, now) if self._leader else ([], [])
