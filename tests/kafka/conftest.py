@@ -2,10 +2,12 @@ import os
 
 import pytest
 
+from dqwatch.models import store
 from dqwatch.monitor.kafka.client.embedded import embedded_broker
 from tests.helpers import require
 from tests.kafka.harness.broker import Broker, missing_tools
 from tests.kafka.harness.client import Kafka, Monitor
+from tests.kafka.harness.fleet import train_on_history
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +24,18 @@ def kafka(request, tmp_path_factory):
     request.getfixturevalue("can_start_kafka")
     with Broker(tmp_path_factory.mktemp("kafka")) as broker:
         yield Kafka(broker.address)
+
+
+@pytest.fixture(scope="session")
+def fleet_model_path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "fleet.dqw"
+    store.save(train_on_history(), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def fleet_model(fleet_model_path):
+    return store.load(fleet_model_path)
 
 
 @pytest.fixture

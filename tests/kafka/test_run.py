@@ -130,14 +130,9 @@ def test_an_open_incident_survives_a_restart(kafka, start_monitor, good_orders):
 def test_two_instances_share_the_topic_and_one_incident(kafka, start_monitor, good_orders, rebalancing):
     topic = kafka.new_topic(2)
     monitors = [start_monitor(kafka, topic, "--resolve-seconds", 3, "-X", rebalancing) for _ in range(2)]
-
-    def shares():
-        (group,) = kafka.admin.describe_consumer_groups([f"dqwatch.{topic}"]).values()
-        return [len(member.assignment.topic_partitions) for member in group.result(60).members]
-
     for monitor in monitors:
         monitor.logged("reading partitions")
-    eventually(lambda: shares() == [1, 1])
+    eventually(lambda: kafka.shares(f"dqwatch.{topic}") == [1, 1])
     bodies = [encode(in_cents(r) if at < 2000 else r) for at, r in enumerate(good_orders[:8000])]
     kafka.send(topic, keyed(bodies, 2))
 

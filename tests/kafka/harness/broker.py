@@ -64,6 +64,7 @@ class Broker:
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+            "log.cleaner.backoff.ms": 500,
             **settings,
         }
         self.properties.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))

@@ -1,13 +1,14 @@
 """Drive and observe `dqwatch run` from outside, as its users do."""
 
 import json
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
 from types import SimpleNamespace
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from dqwatch.monitor.kafka.client.cluster import Cluster
@@ -51,6 +52,14 @@ class Kafka:
         assert producer.flush(120) == 0
         assert not failures
 
+    def shares(self, group):
+        """How many partitions each of its members has."""
+        (described,) = self.admin.describe_consumer_groups([group]).values()
+        try:
+            return [len(member.assignment.topic_partitions) for member in described.result(60).members]
+        except KafkaException:  # it has had no member yet
+            return []
+
     def reader(self, topic):
         return Reader(self, topic, eventually(lambda: self.partitions(topic)))
 
@@ -78,6 +87,15 @@ class Reader:
     def events(self, count=0):
         self.wait_for(count)
         return [json.loads(message.value()) for message in self.drain(1)]
+
+    def settled_events(self, seconds=30):
+        """All events, once some have come, none is left firing and no more follow; or else those of so many seconds."""
+        deadline = time.monotonic() + seconds
+        while True:
+            events = [json.loads(message.value()) for message in self.drain(1.5)]
+            latest = {event["incident"]: event["status"] for event in events}
+            if {*latest.values()} == {"resolved"} or time.monotonic() > deadline:
+                return events
 
 
 class Monitor(Process):
