@@ -20,9 +20,12 @@ from tests.kafka.harness.client import watching
 from tests.kafka.harness.fleet import (
     BACKLOG_START_ERROR,
     DEVICES,
+    HOUR,
     KEEPS_OLD_RECORDS,
     MINUTE,
+    QUIET_DEVICE,
     RECORDS_AN_HOUR,
+    SIGNS,
     Fault,
     assert_each_fired_and_resolved_once,
     findings_of,
@@ -133,6 +136,19 @@ def test_a_busy_stream_that_stops_is_missed_by_the_wall_clock(kafka, fleet_model
         assert 2 < fired_after < 15
         kafka.send(topic, [one for one in messages if one["timestamp"] >= 1000 * (silence.start + 45 * MINUTE)])
         assert_each_fired_and_resolved_once(alerts.settled_events(), [silence])
+
+
+def test_a_quiet_key_is_back_once_it_sends_what_it_has_stored_up(kafka, fleet_model):
+    away, topic = Fault("quiet", 1, hours=1), new_topic(kafka)
+
+    def sent_at(message):
+        stored = message["key"] == b"meter-%03d" % QUIET_DEVICE and away.covers(message["timestamp"] / 1000)
+        return 1000 * (away.start + HOUR) if stored else message["timestamp"]
+
+    with watching(kafka, topic, fleet_model):
+        feed(kafka, topic, sorted(fleet(4, partitions=PARTITIONS), key=sent_at), RECORDS_AN_HOUR)
+        stories = stories_of(kafka.reader(f"{topic}.alerts").settled_events())
+    assert [story.statuses for story in stories if story.sign == SIGNS["quiet"]] == [["firing", "resolved"]]
 
 
 def test_dropped_duplicates_go_to_quarantine_and_each_first_copy_goes_on(kafka, start_monitor, fleet_model_path):

@@ -37,8 +37,14 @@ class KeyChecker:
         self._columns = columns
         self._schedule = schedule if profile.quiet_after else None
 
-    def check(self, lookup: Lookup, origins: Origins, values: np.ndarray, times: np.ndarray) -> KeyFindings:
-        """`values` is [rule, position], with NaN for those that are not to be judged or remembered."""
+    def check(
+        self, lookup: Lookup, origins: Origins, values: np.ndarray, times: np.ndarray, scanned: np.ndarray
+    ) -> KeyFindings:
+        """`values` is [rule, position], with NaN for those that are not to be judged or remembered.
+
+        `scanned` has the time at which each record's partition was last searched for quiet keys. A key is heard from no
+        earlier, so that one which sends what it has stored up is back, however old those records are.
+        """
         profile = self._profile
         values = values[:, lookup.positions].T
         times = times[lookup.positions]
@@ -53,8 +59,11 @@ class KeyChecker:
             for row, reason in _broken(rule, values[:, at], sequences, at, intervals, stuck >> at & 1 == 1):
                 text, explanation = self._explain(rule, reason, values.item(row, at), sequences, row, at)
                 found.wrong.append((lookup.positions.item(row), rule.column, reason, text, explanation))
-        due = profile.due(times, sequences, self._schedule) if self._schedule else np.full(len(times), np.nan)
-        due = _never_earlier(due, lookup.starts, states["due"])
+        heard = due = np.full(len(times), np.nan)
+        if schedule := self._schedule:
+            heard = schedule.busy_time(np.maximum(times, scanned[lookup.positions]))
+            due = profile.due(times, sequences, schedule) + (heard - schedule.busy_time(times))
+            due = _never_earlier(due, lookup.starts, states["due"])
         after = sequences.states
         after["stuck"] = stuck[lookup.lasts]
         after["due"] = due[lookup.lasts]
@@ -77,7 +86,7 @@ class KeyChecker:
                     found.episodes.append((position, episode))
         if self._schedule:
             was_due = previous(due, "due")
-            for row in np.flatnonzero(self._schedule.busy_time(times) > was_due).tolist():
+            for row in np.flatnonzero(heard > was_due).tolist():
                 position = lookup.positions.item(row)
                 offset = lookup.offsets.item(row - 1) if not lookup.starts[row] else None
                 offset = states["offset"].item(lookup.firsts.searchsorted(row)) if offset is None else offset

@@ -84,6 +84,7 @@ class StreamMemory:
     def keep_only(self, partitions: Collection[int]) -> None:
         """Forget the other partitions."""
         self.tables = {place: table for place, table in self.tables.items() if place[1] in partitions}
+        self._scanned_at = {partition: time for partition, time in self._scanned_at.items() if partition in partitions}
 
     def recall(self, verdicts: Verdicts, origins: Origins) -> Recollection:
         """It changes nothing, so that a batch may be tried again. `origins` is by position."""
@@ -98,7 +99,9 @@ class StreamMemory:
         if self._keys and hashes.any():
             lookup = Lookup(hashes, origins, partial(self.table, Remembered.KEYS))
             times = event_times(self._model, verdicts, origins)
-            found = self._keys.check(lookup, origins, self._unflagged(signals.values, verdicts), times)
+            partitions, among = np.unique(origins.partitions, return_inverse=True)
+            scanned = np.array([self._scanned_at.get(partition, 0.0) for partition in partitions.tolist()])[among]
+            found = self._keys.check(lookup, origins, self._unflagged(signals.values, verdicts), times, scanned)
             for position, column, reason, text, explanation in found.wrong:
                 added.setdefault(position, []).append(self._finding(column, reason, explanation, text))
             episodes = found.episodes
