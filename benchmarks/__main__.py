@@ -14,9 +14,10 @@ USUAL = {
     **dict.fromkeys(("scoring", "growth"), "files"),
     **dict.fromkeys(("kafka", "frameworks", "latency", "instances"), "streams"),
     "serve": "sidecar",
+    "across": "across",
     "gpu": "gpu",
 }
-LONG = dict.fromkeys(("faults", "memory"), "endurance")
+LONG = dict.fromkeys(("faults", "memory"), "endurance") | dict.fromkeys(("keys", "year"), "across")
 
 
 def main():

@@ -22,13 +22,13 @@ def serve(bench):
         assert (response.status, bool(response.read())) == (200, True)
         return 1000 * (time.perf_counter() - began)
 
-    bodies = as_json(deliveries(200_000, 1, 0.01))
-    times = [*map(post, bodies[:2200])][200:]
+    times = [*map(post, as_json(deliveries(2200, 1, 0.01)))][200:]
     yield Figure("serve, one record: median ms", np.median(times), most=5)
     yield Figure("serve, one record: 95th percentile, ms", np.quantile(times, 0.95))
     yield Figure("serve, one wrong record: median ms", np.median([*map(post, as_json(deliveries(300, 1, 1)))]))
     costs = {}
     for size in (100, 1000, 10_000):
+        bodies = as_json(deliveries(200_000, size, 0.01))  # new ones, or they would be duplicates
         batches = [b"[%s]" % b",".join(bodies[at : at + size]) for at in range(0, min(len(bodies), 500 * size), size)]
         used = sum(process.cpu_times()[:2])
         for batch in batches:

@@ -57,7 +57,8 @@ def drain(bench, start, bodies, instances=1):
         peak = max(peak, watched[0].memory_info().rss)
         return written(bench, topic) >= count
 
-    bench.kafka.send(topic, keyed(bodies[:_WARM_UP], PARTITIONS))
+    warm_up, bodies = bodies[:_WARM_UP], bodies[_WARM_UP:]
+    bench.kafka.send(topic, keyed(warm_up, PARTITIONS))
     eventually(lambda: done(_WARM_UP), 300)
     time.sleep(1)
     messages, goal = keyed(bodies, PARTITIONS), written(bench, topic) + len(bodies)
@@ -96,8 +97,8 @@ def as_avro(table, registry):
 
 
 def kafka(bench):
-    table, registry = deliveries(100_000, 1, 0.01), bench.enter_context(Registry())
-    usual = as_json(table) * 4
+    table, registry = deliveries(400_000, 1, 0.01), bench.enter_context(Registry())
+    usual = as_json(table)
 
     def with_registry(topic):
         return bench.start_run(topic, "--registry", registry.url)
@@ -109,8 +110,8 @@ def kafka(bench):
         "bare confluent-kafka copy loop": (copying(bench, "confluent"), usual),
         "copy loop with transactions, headers and timestamps": (copying(bench, "transactional"), usual),
         "run, JSON": (bench.start_run, usual),
-        "run, Avro": (with_registry, as_avro(table, registry) * 4),
-        "run, Protobuf": (with_registry, as_protobuf(table, registry) * 4),
+        "run, Avro": (with_registry, as_avro(table, registry)),
+        "run, Protobuf": (with_registry, as_protobuf(table, registry)),
         "run, JSON, every record wrong": (repairing_typos, as_json(deliveries(100_000, 1, 1))),
     }
     rounds = [[drain(bench, *case) for case in cases.values()] for _ in range(3)]
@@ -171,7 +172,7 @@ def latency(bench):
 
 
 def instances(bench):
-    bodies = as_json(deliveries(100_000, 1, 0.01)) * 6
+    bodies = as_json(deliveries(600_000, 1, 0.01))
     one, two = (drain(bench, bench.start_run, bodies, count)[1] for count in (1, 2))
     yield Figure("run: records a second, one instance", one)
     yield Figure("run: records a second, two instances", two)

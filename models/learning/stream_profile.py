@@ -18,7 +18,7 @@ from dqwatch.models.recipe import Role
 from dqwatch.models.stream.clock import HOUR, credible
 from dqwatch.models.stream.hashing import combined
 from dqwatch.models.stream.identity import Identity, candidates, never_repeats
-from dqwatch.models.stream.key_learning import can_follow, learn_keys
+from dqwatch.models.stream.keys.learning import can_follow, learn_keys
 from dqwatch.models.stream.lateness import Lateness, learn_lateness
 from dqwatch.models.stream.mixes import learn_mixes
 from dqwatch.models.stream.profile import (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dqwatch.models.stream.clock import spoken
-from dqwatch.models.stream.key_rules import KeyProfile
+from dqwatch.models.stream.keys.rules import KeyProfile
 from dqwatch.models.stream.profile import StreamProfile
 from dqwatch.models.stream.schedule import SLOTS
 

@@ -15,7 +15,7 @@ from dqwatch.models.data.frame import measure, readable
 from dqwatch.models.recipe import Role
 from dqwatch.models.stream.hashing import NO_HASH, combined, hash_cells
 from dqwatch.models.stream.identity import Identity
-from dqwatch.models.stream.key_rules import KeyProfile
+from dqwatch.models.stream.keys.rules import KeyProfile
 from dqwatch.models.stream.lateness import Lateness
 from dqwatch.models.stream.mixes import Mix
 from dqwatch.models.stream.rates import UsualShare

@@ -80,7 +80,7 @@ class Schedule(msgspec.Struct, dict=True):
     def time_at(self, busy: float) -> float:
         """The reverse of `busy_time`."""
         weeks, rest = divmod(busy, WEEK)
-        return weeks * WEEK + float(np.interp(rest, self._busy_seconds, SLOT * np.arange(SLOTS + 1)))
+        return float(weeks * WEEK + np.interp(rest, self._busy_seconds, SLOT * np.arange(SLOTS + 1)))
 
     @cached_property
     def _busy_seconds(self) -> np.ndarray:

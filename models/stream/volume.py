@@ -34,7 +34,8 @@ _SHARE_PRIOR = 20.0  # records, by which a group's share in one hour leans to th
 _SHARE_KEPT = 0.9  # of an hour's counts each time that it comes round, once it has `_ENOUGH_IN_HOUR`
 _ENOUGH_IN_HOUR = 5000
 _MISSING_SHARE = 0.5  # of a group's missing records are missing from the stream too, unless they are relabelled
-LEAST_TELLING = 0.1  # a group's share, from which the stream's own volume can tell that
+_LEAST_TELLING = 0.25  # a group's share, from which the stream's own volume can tell that
+_BY_CHANCE = 2.5  # standard deviations of that volume
 _FIRST_HOURS = 3 * HOUR  # in which a flood means that training saw only a sample of the stream
 _NEW_LEVEL = DAY  # after which a flood is the new level
 _LOG_FALL = math.log(_FALL)
@@ -54,21 +55,37 @@ class VolumeCusum(msgspec.Struct, omit_defaults=True):
     since: float = 0.0
     records: int = 0
     expected: float = 0.0
-    shortfall: float = 0.0  # of the whole stream's records over the same time
+    # The same of the whole stream, in a group's sum
+    all_records: int = 0
+    all_expected: float = 0.0
     alarmed: bool = False
     peak: float = 0.0
     peaks: tuple[float, float] = (0.0, 0.0)  # the two highest of the history, the higher first
 
-    def add(self, evidence: float, time: float, records: int, expected: float, shortfall: float = 0) -> None:
+    def add(
+        self, evidence: float, time: float, records: int, expected: float, stream: tuple[int, float] = (0, 0)
+    ) -> None:
         """The next tick's evidence, which may be against."""
         if not self.evidence:
             self.since = time
-            self.records = 0
-            self.expected = self.shortfall = 0.0
+            self.records = self.all_records = 0
+            self.expected = self.all_expected = 0.0
         self.evidence = max(self.evidence + evidence, 0.0)
         self.records += records
         self.expected += expected
-        self.shortfall += shortfall
+        self.all_records += stream[0]
+        self.all_expected += stream[1]
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether the group is so large that the whole stream's volume shows if its records are missing."""
+        return self.expected >= _LEAST_TELLING * self.all_records
+
+    @property
+    def is_relabelled(self) -> bool:
+        """Whether the records that the group lacks have come all the same, under other values."""
+        least = max(_MISSING_SHARE * (self.expected - self.records), _BY_CHANCE * math.sqrt(self.all_expected))
+        return self.is_telling and self.all_expected - self.all_records < least
 
     def settle(self, threshold: float) -> bool:
         """Alarm at the threshold, and come to rest at nothing. Says whether either has happened."""
@@ -101,12 +118,6 @@ class Group(msgspec.Struct):
     def share(self) -> float:
         """Of all the stream's records."""
         return sum(self.counts) / max(sum(self.totals), 1)
-
-    @property
-    def is_relabelled(self) -> bool:
-        """Whether the records that it lacks have come all the same, under other values. A small group cannot tell."""
-        lacking = self.low.expected - self.low.records
-        return self.low.alarmed and self.share >= LEAST_TELLING and self.low.shortfall < _MISSING_SHARE * lacking
 
 
 class VolumeChange(NamedTuple):
@@ -191,7 +202,8 @@ class VolumeDetector(msgspec.Struct):
         usual = forecast.usual * level * minutes
         lowest = 0.0 if self._is_day_off else forecast.low * min(level, 1) * minutes
         # What a group that has gone quiet would have sent is missed once.
-        lowest *= 1 - max((one.shares[1] for one in self.groups.values() if one.low.alarmed and one.shares), default=0)
+        quiet = (one.shares for one in self.groups.values() if one.low.alarmed and not one.low.is_relabelled)
+        lowest *= 1 - max((shares[1] for shares in quiet if shares), default=0)
         highest = max(forecast.high * max(level, 1), _LEAST_HIGH_RATE * self.mean_rate) * minutes
         full = _FULL_WEIGHT * minutes
         for name, group in self.groups.items():
@@ -207,7 +219,7 @@ class VolumeDetector(msgspec.Struct):
             count = counts.get(name, 0)
             fall = fall_evidence(count, low) * (full / low if low > full else 1)
             if fall > 0 or group.low.evidence:
-                group.low.add(fall, self.next_tick, count, expected, usual - total)
+                group.low.add(fall, self.next_tick, count, expected, (total, usual))
                 yield name, "low", group.low
             # Its weight is bounded like that of a fall, so that a flood must last as long.
             rise = min((count * _LOG_RISE - (_RISE - 1) * high) * (full / high if high > full else 1), full)
@@ -251,13 +263,14 @@ class VolumeDetector(msgspec.Struct):
         self._begin_slot()
 
     def end_slot(self) -> None:
-        """Learn from the half hour that ends, unless something is wrong in it."""
+        """Learn from the half hour that ends, unless something is wrong in it and its like has been seen before."""
         start = self.next_tick - self.tick
         stream = self.groups[WHOLE_STREAM]
         minutes = self.slot_seconds / MINUTE
-        if self.slot_seconds >= _LEAST_SLOT and not (stream.low.alarmed or stream.high.alarmed):
+        alarmed = stream.low.alarmed or stream.high.alarmed
+        if self.slot_seconds >= _LEAST_SLOT and not (alarmed and self.forecast and self.forecast.sure):
             rate = stream.in_slot / minutes
-            if self.forecast and not self._is_day_off:
+            if self.forecast and not (alarmed or self._is_day_off):
                 records, expected = self.level
                 expected = _LEVEL_KEPT * expected + self.forecast.usual * minutes
                 self.level = _LEVEL_KEPT * records + stream.in_slot, expected
@@ -267,7 +280,7 @@ class VolumeDetector(msgspec.Struct):
             self.mean_rate += (rate - self.mean_rate) / min(self.slots, SLOTS)
         hour = _hour_of(start)
         for group in self.groups.values():
-            if group.totals and (group.is_relabelled or not (group.low.alarmed or group.high.alarmed)):
+            if group.totals and not (group.low.alarmed or group.high.alarmed):
                 kept = _SHARE_KEPT if group.totals[hour] > _ENOUGH_IN_HOUR else 1
                 group.counts[hour] = round(kept * group.counts[hour] + group.in_slot, 1)
                 group.totals[hour] = round(kept * group.totals[hour] + stream.in_slot, 1)

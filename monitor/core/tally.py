@@ -37,6 +37,7 @@ class Records:
     produced: np.ndarray
     times: np.ndarray
     flagged: np.ndarray
+    sound: np.ndarray  # clean, or with no finding but a new value, which may well be right
     nulls: np.ndarray  # [column and type that may be null, record]
     kinds: np.ndarray
     codes: np.ndarray  # of the categories that have groups

@@ -7,6 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from dqwatch.models.data.findings import Reason
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.profiling.histograms import BUCKETS, NULL_BUCKET, UNCOUNTED
 from dqwatch.models.stream.clock import HOUR, MINUTE
@@ -90,6 +91,10 @@ class Windower:
         count = len(verdicts.batch)
         flagged = np.zeros(count, bool)
         flagged[errors] = True
+        sound = ~flagged
+        sound[[at for at, own in verdicts.findings.items() if all(one.reason is Reason.NEW_VALUE for one in own)]] = (
+            True
+        )
         times = event_times(self._model, verdicts, origins)
         if now and not self._profile.time_field:
             times = np.where(times > now + HOUR, np.nan, times)
@@ -98,10 +103,10 @@ class Windower:
         signals = verdicts.signals
         kinds, codes = (signals.kinds, signals.codes) if signals else (np.zeros(count, int), np.zeros((0, count)))
         own = (self._null_types == kinds) | (self._null_types == ALL_TYPES)
-        nulls = (verdicts.buckets[self._null_places] == NULL_BUCKET) & own & ~flagged
+        nulls = (verdicts.buckets[self._null_places] == NULL_BUCKET) & own & sound
         names = np.array(segments or (), object)
         return Records(
-            origins.partitions, origins.offsets, origins.produced, times, flagged, nulls, kinds, codes, names
+            origins.partitions, origins.offsets, origins.produced, times, flagged, sound, nulls, kinds, codes, names
         )
 
     def _count_deletes(self, places: list[int], origins: Origins) -> None:
@@ -124,7 +129,7 @@ class Windower:
             if here and (cells in self._changes or len(self._changes) < _MOST_CHANGES):
                 self._changes.setdefault(cells, ErrorPattern(cells, 0, _address(records, here[0]))).count += len(here)
         part = records.part(start, end)
-        self._count_buckets(verdicts.buckets[:, start:end].compress(~part.flagged, axis=1))
+        self._count_buckets(verdicts.buckets[:, start:end].compress(part.sound, axis=1))
         first, last = (bisect_left(verdicts.episodes, bound, key=itemgetter(0)) for bound in (start, end))
         self._episodes += [episode for _, episode in verdicts.episodes[first:last]]
         self._parts.append(part)

@@ -53,7 +53,7 @@ class Window(msgspec.Struct, omit_defaults=True):
     closed_at: float  # in Unix seconds
     patterns: list[ErrorPattern] = []
     changes: list[ErrorPattern] = []  # signs of a new schema, in records that may well be right
-    # The clean records in each of a column's buckets
+    # The records in each of a column's buckets, of those that are clean but for a new value
     histograms: dict[str, list[int]] = msgspec.field(default_factory=dict, name="spreads")
     segments: dict[str, int] = {}  # the records in each
     model: str = ""

@@ -178,13 +178,13 @@ def accumulate(
     """
     test = bar.test
     fresh = unexplained(window.patterns, known)
-    expected = sum(incident.spillover * total_of(touching(window.patterns, _own(incident))) for incident in known)
-    cusum.stretch_flagged += max(total_of(fresh) - expected, 0)
+    spilt = [(one.mild, one.spillover * total_of(touching(window.patterns, _own(one)))) for one in known]
+    cusum.stretch_flagged += max(total_of(fresh) - sum(count for _, count in spilt), 0)
     evident = [pattern for pattern in fresh if any(reason not in UNUSUAL for _, reason in pattern.cells)]
-    cusum.stretch_evident += max(total_of(evident) - expected, 0)
+    cusum.stretch_evident += max(total_of(evident) - sum(count for mild, count in spilt if not mild), 0)
     cusum.stretch_rows += window.rows
     cusum.rows += window.rows
-    flagged = cusum.stretch_flagged
+    flagged = max(cusum.stretch_flagged, cusum.stretch_evident)
     rows = cusum.stretch_rows
     excess = max(flagged - bar.least_excess * rows, cusum.stretch_evident - bar.least_evident_excess * rows)
     matters = excess > test.usual.ratio * rows

@@ -21,7 +21,7 @@ def advice_on(incident: Incident) -> str | None:
     if severity_of(incident) == "critical" or "silence" in incident.reasons:
         return None
     if next(iter(incident.reasons)) == Reason.NEW_VALUE:
-        return "If the new values are right, run `dqwatch accept MODEL COLUMN=VALUE` for each."
+        return "If the new values are right, run `dqwatch accept MODEL --value COLUMN=VALUE` for each."
     if incident.members and incident.members[0].startswith("key "):
         return None
     return _REFRESH

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dqwatch.models.data.findings import Reason
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.profiling.histograms import Histogram
 from dqwatch.models.stream.clock import HOUR, MINUTE
@@ -200,7 +201,8 @@ class Tracker:
         if state.model != self.model:
             state.model = self.model
             state.column_drifts = {}
-        if window.model != self.model or window.error_ratio >= _BIASED_RATIO + self.test.usual.ratio:
+        left_out = cusum.total_of(cusum.without(window.patterns, lambda _, reason: reason == Reason.NEW_VALUE))
+        if window.model != self.model or left_out >= (_BIASED_RATIO + self.test.usual.ratio) * window.rows:
             return []
         explained = {
             column for one in (*state.drifts, *state.errors, *state.volumes, *state.of_keys) for column in one.columns

@@ -18,8 +18,8 @@ from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.offline import sampling
 from tests.across import fleet
 from tests.across.fleet import at, between, readings, table, taken
-from tests.across.watching import Watched, seconds
-from tests.helpers import encode, route, some_orders, table_of
+from tests.across.watching import Watched, seconds, train_rules
+from tests.helpers import encode, route, some_orders, table_of, train
 
 
 def test_training_learns_which_rule_each_column_keeps(fleet_model):
@@ -30,8 +30,9 @@ def test_training_learns_which_rule_each_column_keeps(fleet_model):
     assert fleet_model.stream.keys.live_keys == fleet.DEVICES
 
 
-def test_meters_that_have_outgrown_training_and_devices_that_rest_are_right(fleet_model):
-    watched = Watched(fleet_model, [table(readings(700, 704))])
+def test_the_networks_take_meters_that_have_outgrown_training_and_devices_that_rest_for_right():
+    model = train(table(readings(0, 2)).slice(0, 4000), key_field="device", time_field="time")
+    watched = Watched(model, [table(readings(700, 703))])
     assert watched.events == []
     assert "meter" not in {finding.column for finding in watched.findings}
     assert watched.summary.error_ratio < 0.01
@@ -69,6 +70,14 @@ def test_a_stuck_key_is_one_incident_with_its_true_start(fleet_model):
     assert b"unit-" not in msgspec.json.encode(watched.events)
 
 
+def test_a_late_reading_neither_ends_a_stuck_keys_incident_nor_makes_its_key_quiet(fleet_model):
+    columns = readings(3, 5)
+    columns["load"][between(columns, at(3, 9), at(3, 15)) & (columns["device"] == 4)] = 51.5
+    delay = 6 * 3600 * (np.arange(len(columns["time"])) == 24)
+    late = taken(columns, np.argsort(columns["time"] + delay))
+    assert Watched(fleet_model, [table(late)], window_size=100).only_incident().reasons == ["stuck"]
+
+
 def test_keys_that_go_quiet_together_are_one_incident_and_a_later_one_is_another(fleet_model):
     columns = readings(3, 5)
     pair = between(columns, at(3, 8), at(4, 12)) & np.isin(columns["device"], (3, 12))
@@ -81,7 +90,7 @@ def test_keys_that_go_quiet_together_are_one_incident_and_a_later_one_is_another
     assert [event.reasons for event in watched.fired] == [["volume_low"]] * 2
 
 
-def test_a_status_that_goes_back_or_skips_is_flagged_and_orders_that_end_are_not_missed(train_rules):
+def test_a_status_that_goes_back_or_skips_is_flagged_and_orders_that_end_are_not_missed():
     model = train_rules(pa.Table.from_pylist(fleet.orders(1000)), key_field="order_id")
     assert model.stream.keys.live_keys == 0
     events = fleet.orders(500, first=1000)
@@ -113,7 +122,7 @@ def test_a_duplicate_goes_on_unless_it_is_asked_to_be_dropped(fleet_model):
         assert (outcome.value, outcome.quarantined) == (bodies[1], drop)
 
 
-def test_what_counts_as_a_duplicate_is_learned(train_rules):
+def test_what_counts_as_a_duplicate_is_learned():
     def repeats(training, later, *more):
         return Watched(train_rules(table_of(training), *more), [table_of(later)]).rows_with("duplicate")
 
@@ -127,7 +136,7 @@ def test_what_counts_as_a_duplicate_is_learned(train_rules):
     assert repeats(*with_id, None, Source(change_share=1)) == []  # a row's update
 
 
-def test_a_history_that_is_sampled_still_has_whole_keys_and_its_true_volume(train_rules, monkeypatch):
+def test_a_history_that_is_sampled_still_has_whole_keys_and_its_true_volume(monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_ROWS", 12_000)
     recipe = {"key_field": "device", "time_field": "time"}
     sample = sampling.gather([Batch(table(readings(0, 10)))], recipe=Recipe(**recipe))
@@ -140,7 +149,7 @@ def test_a_history_that_is_sampled_still_has_whole_keys_and_its_true_volume(trai
     assert np.median([window.expected / window.records for window in busy]) == pytest.approx(1, abs=0.1)
 
 
-def test_message_keys_are_followed_within_their_partition(train_rules):
+def test_message_keys_are_followed_within_their_partition():
     events = fleet.orders(1000)
     keys = np.array([int(event.pop("order_id")[2:]) for event in events], np.uint64)
     timeline = Timeline(np.arange(len(keys)), keys=keys, partitions=(keys % 3).astype(int))

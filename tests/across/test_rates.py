@@ -9,7 +9,7 @@ from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.settings import Settings
 from tests.across.fleet import at, between, readings, table
-from tests.across.watching import Watched, seconds
+from tests.across.watching import Watched, seconds, train_rules
 from tests.helpers import arrivals, encode, table_of
 
 
@@ -23,8 +23,8 @@ def shop(count, seed, spoil=lambda at, event: event):
     return [spoil(at, event) for at, event in enumerate(events)]
 
 
-@pytest.fixture
-def shop_model(train_rules):
+@pytest.fixture(scope="module")
+def shop_model():
     return train_rules(table_of(shop(20_000, 0)))
 
 
@@ -83,7 +83,7 @@ def test_a_wave_of_deletes_is_an_incident_also_with_no_record_between_them(fleet
     assert [event.reasons for event in watched.events] == reasons * 2
 
 
-def test_a_new_version_is_one_warning_that_hides_no_fault_in_its_column(fleet_model):
+def test_a_new_version_is_one_warning_that_hides_no_fault_in_any_column(fleet_model):
     columns = readings(3, 9)
     rolled_out = np.random.default_rng(0).random(len(columns["time"])) < (columns["time"] - at(4)) / (2 * DAY)
     columns["vendor"] = np.where(rolled_out & (columns["vendor"] == "acme"), "bolt", columns["vendor"]).astype(object)
@@ -96,6 +96,8 @@ def test_a_new_version_is_one_warning_that_hides_no_fault_in_its_column(fleet_mo
         ("firing", "missing", "critical"),
         ("resolved", "missing", "critical"),
     ]
+    columns["meter"][between(columns, at(8, 8), at(8, 19)) & (columns["device"] == 0)] = np.nan
+    assert Watched(fleet_model, [table(columns)]).fired[-1].columns == ["meter"]
 
 
 def visits(first_day, end_day, a_day, robots):
@@ -110,20 +112,20 @@ def by_night(times):
     return np.where(times % DAY < 6 * HOUR, 0.9, 0.1)
 
 
-def test_a_nights_mix_is_no_drift_though_training_was_a_thin_sample_but_is_so_at_noon(train_rules):
+def test_a_nights_mix_is_no_drift_though_training_was_a_thin_sample_but_is_so_at_noon():
     model = train_rules(visits(0, 14, 300, by_night), time_field="time")
     assert Watched(model, [visits(14, 18, 30_000, by_night)]).events == []
     at_noon = visits(14, 16, 30_000, lambda times: np.where(abs(times - at(15, 13)) < 2 * HOUR, 0.9, by_night(times)))
     assert Watched(model, [at_noon]).only_incident().severity == "warning"
 
 
-def test_a_shift_that_has_passed_by_itself_may_come_again_at_its_hours(train_rules):
+def test_a_shift_that_has_passed_by_itself_may_come_again_at_its_hours():
     model = train_rules(visits(0, 3, 3000, lambda times: 0.1), time_field="time")
     events = Watched(model, [visits(7, 11, 30_000, by_night)]).fired
-    assert [event.severity for event in events] == ["warning"]
+    assert [event.reasons for event in events] == [["shifted"]]
 
 
-def test_slow_change_is_no_incident_but_a_reason_to_refresh(train_rules):
+def test_slow_change_is_no_incident_but_a_reason_to_refresh():
     model = train_rules(visits(0, 1, 5000, lambda times: 0.1).drop_columns("time"))
     watched = Watched(model, [visits(1, 21, 10_000, lambda times: 0.1 + (times - at(1)) / (30 * DAY))])
     assert watched.events == []

@@ -15,7 +15,7 @@ from dqwatch.monitor.core.router import Arrivals
 from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.settings import Settings
 from tests.across.fleet import MONDAY, at, between, readings, table, taken
-from tests.across.watching import Watched, seconds
+from tests.across.watching import Watched, seconds, train_rules
 from tests.helpers import dqwatch, encode
 
 
@@ -35,8 +35,8 @@ def only(start, end, share):
     return lambda times: np.where((times >= start) & (times < end), share, 1)
 
 
-@pytest.fixture
-def office(train_rules):
+@pytest.fixture(scope="module")
+def office():
     return train_rules(calls(0, 21), time_field="time")
 
 
@@ -55,19 +55,19 @@ def test_a_fall_is_one_critical_incident_with_its_true_start(office, start, shar
     assert seconds(event.started_at) == pytest.approx(at(22, max(start, 9)), abs=10 * MINUTE)
 
 
-def test_a_stream_that_took_days_off_in_training_may_take_another_but_not_stop_at_noon(train_rules):
+def test_a_stream_that_took_days_off_in_training_may_take_another_but_not_stop_at_noon():
     model = train_rules(calls(0, 28, kept=only(at(17), at(19), 0)), time_field="time")
     assert Watched(model, [calls(28, 40, kept=only(at(30), at(31), 0))]).events == []
     assert Watched(model, [calls(28, 40, kept=only(at(30, 12), at(31), 0))]).only_incident().reasons == ["volume_low"]
 
 
-def test_an_outage_in_training_does_not_blunt_the_check(train_rules):
+def test_an_outage_in_training_does_not_blunt_the_check():
     model = train_rules(calls(0, 28, kept=only(at(17, 10), at(17, 16), 0)), time_field="time")
     assert Watched(model, [calls(28, 32, kept=only(at(30, 12), at(30, 13), 0.1))]).only_incident()
 
 
-def test_a_weekend_that_training_did_not_see_is_only_a_warning(train_rules):
-    event = Watched(train_rules(calls(0, 3), time_field="time"), [calls(3, 10)]).only_incident()
+def test_a_weekend_that_training_did_not_see_is_only_a_warning_and_only_once():
+    event = Watched(train_rules(calls(0, 3), time_field="time"), [calls(3, 17)]).only_incident()
     assert (event.reasons, event.severity) == (["volume_low"], "warning")
     assert "refresh" in event.advice
 
@@ -81,7 +81,7 @@ def test_a_flood_is_a_warning_unless_training_saw_only_a_sample(office):
     assert Watched(office, [calls(21, 25, per_hour=1200)]).events == []
 
 
-def test_a_producer_that_sends_in_bursts_is_not_missed_between_them(train_rules):
+def test_a_producer_that_sends_in_bursts_is_not_missed_between_them():
     def bursts(first, end):
         return calls(first, end, per_hour=3000, kept=lambda times: times % HOUR < 2 * MINUTE)
 
@@ -98,7 +98,7 @@ def test_a_value_that_goes_quiet_is_named_only_as_a_segment(office):
     assert Watched(office, [records], segment="line").only_incident().segment.value == "sales"
 
 
-def test_a_type_that_stops_is_seen_in_records_that_have_no_times(train_rules):
+def test_a_type_that_stops_is_seen_in_records_that_have_no_times():
     def events(count, types):
         rng = np.random.default_rng(count)
         return [{"type": kind, kind: int(rng.integers(100))} for kind in rng.choice(types, count).tolist()]
@@ -143,7 +143,7 @@ def live(model, records, start, end, **settings):
     return events
 
 
-def test_a_live_stream_that_should_be_busy_is_missed_within_minutes_and_not_at_night(train_rules):
+def test_a_live_stream_that_should_be_busy_is_missed_within_minutes_and_not_at_night():
     model = train_rules(calls(0, 8, per_hour=600), time_field="time")
     records = calls(8, 10, per_hour=600, kept=only(at(9, 9.5), at(9, 10), 0))
     (fired_at, firing), (_, resolved) = live(model, records, at(8, 17), at(9, 10.5))
@@ -151,7 +151,7 @@ def test_a_live_stream_that_should_be_busy_is_missed_within_minutes_and_not_at_n
     assert at(9, 9.5) < fired_at < at(9, 9.5) + 8 * MINUTE
 
 
-def test_a_model_with_no_times_learns_the_volume_from_the_topic(train_rules):
+def test_a_model_with_no_times_learns_the_volume_from_the_topic():
     model = train_rules(calls(0, 1).drop_columns("time"))
     processor = Processor(model, "calls", Settings(window_size=50))
     records = calls(0, 4, kept=only(at(3, 11), at(3, 13), 0.05))

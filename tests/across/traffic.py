@@ -2,7 +2,7 @@
 
 Volume has a daily and a weekly cycle, summer time, growth, a slow season, half-empty holidays, noise that lasts for
 hours, and bursts. Devices differ in pace, and some are replaced. Meters grow, temperatures follow the seasons, prices
-creep up, mixes differ by night, app versions are rolled out, and stray errors and delays come in clusters.
+creep up, mixes differ by night, two app versions are rolled out, and stray errors and delays come in clusters.
 """
 
 import numpy as np
@@ -57,7 +57,7 @@ class Traffic:
         delays = np.where(rng.random(rows) < 0.003 * trouble, 600 * rng.pareto(1.5, rows), rng.exponential(3, rows))
         place = rng.choice(KEYS, rows, p=self.pace / self.pace.sum())
         device = place + KEYS * (arrivals > self.replaced_at[place])
-        release, since = np.divmod(day + 30, 75)
+        release, since = np.divmod(np.maximum(day - 200, 20), 75)
         version = release - (rng.random(rows) > np.clip(since / 14, 0, 1))
         columns = {
             "event_id": np.char.add("e", (10**8 + np.arange(start, stop)).astype(str)),

@@ -1,16 +1,35 @@
 """Take tables through the core as `check` does, with the tracker's state stored and loaded after each."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 
 import msgspec
+import pytest
 
+from dqwatch.models import training
+from dqwatch.models.learning import cleaning, fitting
 from dqwatch.models.policy import SAFE_REPAIRS
+from dqwatch.models.recipe import Recipe
 from dqwatch.monitor.core.verdicts import judge
 from dqwatch.monitor.formats.batch import Batch
 from dqwatch.monitor.incidents.state import TrackerState
 from dqwatch.monitor.offline.summary import Summary
 from dqwatch.monitor.settings import FOR_FILES
+
+
+@contextmanager
+def without_networks():
+    """Training then gives rules alone, which is quick, where only the checks across records matter."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (training, fitting, cleaning):
+            patch.setattr(module, "has_networks", lambda plan, part: False)
+        yield
+
+
+def train_rules(table, *more, **recipe):
+    with without_networks():
+        return training.train(training.draft(table, Recipe(**recipe), None, *more))
 
 
 class Watched:

@@ -16,8 +16,8 @@ from dqwatch.models.data.paths import FieldPath
 from dqwatch.models.model import TrainedModel
 from dqwatch.models.stream.clock import MINUTE
 from dqwatch.models.stream.hashing import NO_HASH
+from dqwatch.models.stream.keys.sequences import key_state
 from dqwatch.models.stream.profile import StreamProfile
-from dqwatch.models.stream.sequences import key_state
 from dqwatch.monitor.core.memory.keys import KeyChecker
 from dqwatch.monitor.core.memory.lookup import Lookup, Writes
 from dqwatch.monitor.core.memory.table import RecentTable, horizon_for
@@ -101,7 +101,7 @@ class StreamMemory:
             times = event_times(self._model, verdicts, origins)
             partitions, among = np.unique(origins.partitions, return_inverse=True)
             scanned = np.array([self._scanned_at.get(partition, 0.0) for partition in partitions.tolist()])[among]
-            found = self._keys.check(lookup, origins, self._unflagged(signals.values, verdicts), times, scanned)
+            found = self._keys.check(lookup, self._unflagged(signals.values, verdicts), times, scanned)
             for position, column, reason, text, explanation in found.wrong:
                 added.setdefault(position, []).append(self._finding(column, reason, explanation, text))
             episodes = found.episodes
@@ -139,8 +139,7 @@ class StreamMemory:
         states = np.zeros(len(lookup.firsts), _ID_ROW)
         repeats = ~lookup.starts
         repeats[lookup.firsts] = lookup.fetch(states)
-        earlier = np.roll(lookup.offsets, 1)
-        earlier[lookup.firsts] = states["offset"]
+        earlier = lookup.previous(lookup.offsets, states["offset"])
         positions = lookup.positions[repeats]
         findings = {}
         same = "all the values" if identity.whole else f"the {identity.column}"

@@ -7,7 +7,7 @@ import msgspec
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.stream.clock import spoken
 from dqwatch.models.stream.hashing import hash_keys
-from dqwatch.models.stream.key_rules import KeyProfile
+from dqwatch.models.stream.keys.rules import KeyProfile
 from dqwatch.monitor.core.memory.keys import RETIRED_AFTER
 from dqwatch.monitor.core.verdicts import QUIET, KeyEpisode
 from dqwatch.monitor.core.windows import Window

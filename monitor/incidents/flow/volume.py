@@ -12,7 +12,6 @@ from xxhash import xxh3_64_hexdigest
 from dqwatch.models.stream.clock import DAY, MINUTE, spoken
 from dqwatch.models.stream.profile import StreamProfile
 from dqwatch.models.stream.volume import (
-    LEAST_TELLING,
     PEAK_MARGIN,
     WHOLE_STREAM,
     VolumeCusum,
@@ -199,11 +198,7 @@ class VolumeWatch:
         yield from ((f"low {name}", own.low) for name, own in groups if own.low.alarmed)
         yield from ((f"low {name}", cusum) for name, cusum in state.untimed.items() if cusum.alarmed)
         # A value or a segment that grows is a change of mix, as with a new version or market.
-        rising = (
-            (name, own.high)
-            for name, own in groups
-            if not name or (name in self._groups and self._groups[name].is_type)
-        )
+        rising = ((name, own.high) for name, own in groups if self._is_vital(name))
         yield from ((f"high {name}", cusum) for name, cusum in rising if cusum.alarmed)
 
     def _reconcile(
@@ -223,9 +218,13 @@ class VolumeWatch:
             kin = [one for one in incidents if cusum.since <= one.until or f"{direction} " in one.members]
             if kin := [one for one in kin if not (one.mild and member == "low ")]:
                 kin[0].members.append(member)
-            elif self._field_of(name) not in explained:
+            elif self._field_of(name) not in explained and (self._is_vital(name) or not cusum.is_relabelled):
                 incidents.append(self._incident(state, member, cusum, now))
                 news.opened.append((incidents[-1], now))
+
+    def _is_vital(self, name: str) -> bool:
+        """The whole stream and its types. Another group may give way to its siblings, which is for drift to report."""
+        return name == WHOLE_STREAM or (name in self._groups and self._groups[name].is_type)
 
     def _field_of(self, name: str) -> str | None:
         if name.startswith(SEGMENT_PREFIX):
@@ -250,8 +249,7 @@ class VolumeWatch:
         incident.segment = segment
         incident.until = now
         forecast = state.detector.forecast
-        own = state.detector.groups[name]
         sure = not cusum.since or bool(forecast and forecast.sure)
-        vital = not name or bool(group and group.is_type) or (own.share >= LEAST_TELLING and not own.is_relabelled)
+        vital = self._is_vital(name) or cusum.is_telling
         incident.mild = direction == "high" or not (sure and vital)
         return incident

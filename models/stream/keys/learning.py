@@ -9,9 +9,9 @@ import numpy as np
 from dqwatch.models.data.columns import Column
 from dqwatch.models.recipe import Role
 from dqwatch.models.stream.hashing import NO_HASH
-from dqwatch.models.stream.key_rules import LEAST_RECORDS, KeyProfile, KeyRule, mean_intervals
+from dqwatch.models.stream.keys.rules import LEAST_RECORDS, KeyProfile, KeyRule, mean_intervals
+from dqwatch.models.stream.keys.sequences import LEAST_STUCK_RUN, Sequences, follow_keys, unknown_keys
 from dqwatch.models.stream.schedule import Schedule
-from dqwatch.models.stream.sequences import LEAST_STUCK_RUN, Sequences, follow_keys, unknown_keys
 
 # All of these are set by hand: the fewer records a rule rests on, the more right ones break it.
 MOST_RULES = 8  # columns; each costs 36 bytes for every key that is remembered
@@ -22,20 +22,22 @@ _STEP_QUANTILES = (0.005, 0.995)  # of the values: a limit on steps that spans m
 _SLOW = 0.1  # of the steps change the value; a meter or a status that changes less often is a setting
 _MOST_STATUSES = 30
 _LEAST_SURPRISE = 50.0  # of a stuck run; real values repeat in spells, so chance alone would ask for far less
-_SURPRISE_MARGIN = 3  # times that of the training's second most surprising key
+_SURPRISE_MARGIN = 3  # times that of training's second most surprising run
 _MOST_RESTING = 3  # values
 _RESTING_RUNS = 2  # long ones at one value make it a resting one
 _LIVE_SHARE = 0.5  # of the records are from keys that live on, in a stream of such keys
 _MOST_ENDED = 0.05  # of those keys have stopped by the end of training
 _LEAST_QUIET = 12.0  # mean intervals
-_QUIET_MARGIN = 2.5  # times the longest absence of the training's second most absent key
+_QUIET_MARGIN = 2.5  # times training's second longest absence
+_BUSIER = 2  # an absence counts for no more than this many times its length in the stream's records
 
 
 @dataclass
 class _History:
     """Training's records by key."""
 
-    keys: np.ndarray  # counted from 0
+    rows: np.ndarray  # in the order of the stream
+    first_rows: np.ndarray  # of each one's key
     times: np.ndarray
     lasts: np.ndarray  # a mask of each key's last record
 
@@ -60,7 +62,7 @@ def learn_keys(
     starts = np.diff(hashes[order], prepend=np.uint64(NO_HASH)) != 0
     if np.count_nonzero(~starts) < _LEAST_STEPS:
         return None
-    history = _History(np.cumsum(starts) - 1, times[order], np.roll(starts, -1))
+    history = _History(order, order[starts][np.cumsum(starts) - 1], times[order], np.roll(starts, -1))
 
     def sequences_of(values: np.ndarray) -> Sequences:
         return follow_keys(values, history.times, starts, unknown_keys(int(starts.sum()), values.shape[1]))
@@ -69,39 +71,45 @@ def learn_keys(
     gaps = history.times - timing.time
     profile = KeyProfile(field, (), float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else None, 0)
     profile = _with_lives(profile, history, timing, schedule)
-    intervals = profile.intervals(history.times, timing)
+    intervals = profile.intervals(timing)
     rules = []
     for column, values in columns:
-        own = values[order]
-        sequences = sequences_of(own[:, None])
+        sequences = sequences_of(values[order, None])
+        own = sequences.values[:, 0]
         if column.numeric:
             rule = _number_rule(column.name, own, sequences, intervals)
-            rule = _with_stuck(rule, own, sequences, history) if profile.live_keys else rule
+            rule = _with_stuck(rule, own, sequences) if profile.live_keys else rule
         else:
-            rule = _status_rule(column, own, np.where(np.isnan(intervals), np.nan, sequences.last[:, 0]))
+            rule = _status_rule(column, own, sequences.last[:, 0])
         rules += [rule] if rule != KeyRule(column.name) else []
     rules.sort(key=lambda rule: not (rule.rises or rule.successors))
     return msgspec.structs.replace(profile, rules=tuple(rules[:MOST_RULES])) if rules or profile.quiet_after else None
 
 
-def _second_worst(scores: np.ndarray, keys: np.ndarray) -> float:
-    """The highest score of any key but the worst, which may have had a real fault."""
-    worst = np.zeros(keys.max() + 2)
-    np.fmax.at(worst, keys, scores)
-    return float(np.sort(worst)[-2] if keys.max() else worst.max())
+def _second_worst(scores: np.ndarray, spells: np.ndarray) -> float:
+    """The highest score of any spell but the worst, which may have been a real fault. Spells are counted from 0."""
+    worst = np.zeros(spells.max() + 2)
+    np.fmax.at(worst, spells, scores)
+    return float(np.sort(worst)[-2])
 
 
 def _with_lives(profile: KeyProfile, history: _History, timing: Sequences, schedule: Schedule | None) -> KeyProfile:
     """Keys live on if most records are from keys that had many, and that were still sending at the end."""
     settled = history.lasts & (timing.records >= LEAST_RECORDS)
-    if timing.records[settled].sum() < _LIVE_SHARE * len(history.keys):
+    if timing.records[settled].sum() < _LIVE_SHARE * len(history.rows):
         return profile
     if schedule is None or profile.interval is None:
         return msgspec.structs.replace(profile, live_keys=int(settled.sum()))
-    busy = schedule.busy_time(history.times)
+    busy = schedule.busy_time(timing.newest)
     means = mean_intervals(busy, timing, schedule)
-    absences = np.where(history.lasts, np.nan, (np.roll(busy, -1) - busy) / means)
-    quiet_after = max(_LEAST_QUIET, _QUIET_MARGIN * _second_worst(absences, history.keys))
+    # One is short in records if the whole stream was away, and then says nothing of the key.
+    in_records = (
+        (np.roll(history.rows, -1) - history.rows)
+        * (timing.records - 1)
+        / np.maximum(history.rows - history.first_rows, 1)
+    )
+    absences = np.where(history.lasts, np.nan, np.minimum((np.roll(busy, -1) - busy) / means, _BUSIER * in_records))
+    quiet_after = max(_LEAST_QUIET, _QUIET_MARGIN * _second_worst(absences, np.arange(len(absences))))
     end = np.nanquantile(busy, 1 - _EXCEPTIONS)
     ended = np.count_nonzero(((end - busy) / means)[settled] > quiet_after)
     if ended > max(_MOST_ENDED * settled.sum(), settled.sum() > 2):
@@ -115,7 +123,7 @@ def _number_rule(name: str, values: np.ndarray, sequences: Sequences, intervals:
     steps = steps[~np.isnan(steps)]
     if np.count_nonzero(steps) < max(_LEAST_STEPS, _SLOW * len(steps)):
         return KeyRule(name)
-    back = KeyRule(name, rises=True).goes_back(values, last, before) & ~np.isnan(intervals)
+    back = KeyRule(name, rises=True).goes_back(values, last, before)
     rises = bool(back.sum() <= _EXCEPTIONS * np.count_nonzero(steps))
     limit = _STEP_MARGIN * float(np.quantile(np.abs(steps[steps != 0]), 1 - _EXCEPTIONS, method="higher"))
     rule = KeyRule(name, rises, float(f"{limit:.2g}"))
@@ -124,16 +132,16 @@ def _number_rule(name: str, values: np.ndarray, sequences: Sequences, intervals:
     return rule if telling and holds else KeyRule(name, rises)
 
 
-def _with_stuck(rule: KeyRule, values: np.ndarray, sequences: Sequences, history: _History) -> KeyRule:
+def _with_stuck(rule: KeyRule, values: np.ndarray, sequences: Sequences) -> KeyRule:
     settled = sequences.changes[:, 0] >= LEAST_RECORDS
     if settled.sum() < _LEAST_STEPS:
         return rule
     surprises = np.where(settled & ~np.isnan(values), sequences.surprise[:, 0], 0)
-    long = (sequences.run[:, 0] == LEAST_STUCK_RUN) & (surprises > _LEAST_SURPRISE / _SURPRISE_MARGIN)
+    long = (sequences.run[:, 0] == LEAST_STUCK_RUN) & ~np.isnan(values)
     held, runs = np.unique(values[long], return_counts=True)
     resting = [held.item(at) for at in np.argsort(-runs)[:_MOST_RESTING] if runs[at] >= _RESTING_RUNS]
     surprises[np.isin(values, resting)] = 0
-    limit = max(_LEAST_SURPRISE, _SURPRISE_MARGIN * _second_worst(surprises, history.keys))
+    limit = max(_LEAST_SURPRISE, _SURPRISE_MARGIN * _second_worst(surprises, np.cumsum(sequences.run[:, 0] == 0)))
     return msgspec.structs.replace(rule, stuck_surprise=round(limit, 1), resting=tuple(resting))
 
 

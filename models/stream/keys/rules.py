@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from dqwatch.models.stream.clock import MINUTE
+from dqwatch.models.stream.keys.sequences import LEAST_STUCK_RUN, Sequences
 from dqwatch.models.stream.schedule import Schedule
-from dqwatch.models.stream.sequences import LEAST_STUCK_RUN, Sequences
 
 # These are set by hand.
 LEAST_RECORDS = 20  # of a key, before it has habits of its own
@@ -44,8 +44,9 @@ class KeyRule(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         allowed = self._allowed
         return np.asarray(~allowed[previous, code] & (allowed[earlier, previous] | ~allowed[earlier, code]))
 
-    def is_stuck(self, values: np.ndarray, sequences: Sequences, at: int) -> np.ndarray:
+    def is_stuck(self, sequences: Sequences, at: int) -> np.ndarray:
         """A mask of the records by which the key has kept one value for too long. `at` is the column's place."""
+        values = sequences.values[:, at]
         long = (sequences.run[:, at] >= LEAST_STUCK_RUN) & (sequences.changes[:, at] >= LEAST_RECORDS)
         if self.stuck_surprise is None or not long.any():
             return np.zeros(len(values), bool)
@@ -71,16 +72,14 @@ class KeyProfile(msgspec.Struct, frozen=True):
     live_keys: int  # that keep sending; 0 where keys end, as orders do
     quiet_after: float | None = None  # times its own mean interval, a key that lives on is missed
 
-    def intervals(self, times: np.ndarray, sequences: Sequences) -> np.ndarray:
-        """The time since each record's predecessor in usual intervals, at least 1. NaN for one that is out of order."""
-        elapsed = (times - sequences.time) / (self.interval or np.inf)
-        return np.where(times < sequences.time, np.nan, np.fmax(elapsed, 1))
+    def intervals(self, sequences: Sequences) -> np.ndarray:
+        """The time since each record's predecessor in usual intervals, at least 1."""
+        return np.asarray(np.fmax((sequences.newest - sequences.time) / (self.interval or np.inf), 1))
 
-    def due(self, times: np.ndarray, sequences: Sequences, schedule: Schedule) -> np.ndarray:
-        """After each record, the busy time by which its key is missed; NaN while it has no habit."""
-        busy = schedule.busy_time(times)
-        allowed = np.maximum((self.quiet_after or np.nan) * mean_intervals(busy, sequences, schedule), _LEAST_ABSENCE)
-        return np.asarray(busy + allowed)
+    def patience(self, sequences: Sequences, schedule: Schedule) -> np.ndarray:
+        """After each record, the busy time for which its key may stay away; NaN while it has no habit."""
+        busy = schedule.busy_time(sequences.newest)
+        return np.maximum((self.quiet_after or np.nan) * mean_intervals(busy, sequences, schedule), _LEAST_ABSENCE)
 
 
 def mean_intervals(busy: np.ndarray, sequences: Sequences, schedule: Schedule) -> np.ndarray:

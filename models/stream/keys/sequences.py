@@ -32,13 +32,15 @@ def unknown_keys(count: int, columns: int) -> np.ndarray:
 class Sequences:
     """What came before each record, with its key. Matrices are [record, column]; NaN stands for nothing."""
 
+    values: np.ndarray  # its own; one that is older than an earlier record of its key is passed over like a null
     last: np.ndarray  # the key's latest value, passing over nulls
     before: np.ndarray  # the one before that
     run: np.ndarray  # how many times in a row the value has now been repeated
     run_since: np.ndarray  # when that value first came
     repeats: np.ndarray  # how often the key has repeated a value, before this run
     changes: np.ndarray  # and how often it has changed it
-    time: np.ndarray  # of the key's previous record
+    time: np.ndarray  # the latest of the key's earlier records
+    newest: np.ndarray  # the same with this one
     first_time: np.ndarray
     records: np.ndarray  # of the key, with this one
     states: np.ndarray  # of each key after its last record, but for `hash`, `offset`, `due` and `stuck`
@@ -60,6 +62,10 @@ def follow_keys(values: np.ndarray, times: np.ndarray, starts: np.ndarray, state
     places = np.arange(len(starts))[:, None]
     first = firsts[key][:, None]
     prior = states[key]
+    # Complex numbers are ordered by their real part first, so the maximum begins anew with each key.
+    newest = np.maximum.accumulate(key + 1j * np.nan_to_num(np.fmax(times, prior["time"]))).imag
+    newest = np.where(newest > 0, newest, np.nan)
+    values = np.where((times < newest)[:, None], np.nan, values)
     filled = ~np.isnan(values)
 
     def latest(mask: np.ndarray) -> np.ndarray:
@@ -94,8 +100,10 @@ def follow_keys(values: np.ndarray, times: np.ndarray, starts: np.ndarray, state
     after["last"] = at(values, current, prior["last"])[lasts]
     after["before"] = at(last, current, prior["before"])[lasts]
     own = {"run": run, "run_since": run_since, "repeats": repeats, "changes": changes}
-    for name, array in (own | {"time": times, "first_time": first_time, "records": records}).items():
+    for name, array in (own | {"time": newest, "first_time": first_time, "records": records}).items():
         after[name] = array[lasts]
-    time = np.where(starts, prior["time"], np.roll(times, 1))
+    time = np.where(starts, prior["time"], np.roll(newest, 1))
     earlier_repeats = repeats - np.minimum(run, LEAST_STUCK_RUN)
-    return Sequences(last, before, run, run_since, earlier_repeats, changes, time, first_time, records, after)
+    return Sequences(
+        values, last, before, run, run_since, earlier_repeats, changes, time, newest, first_time, records, after
+    )

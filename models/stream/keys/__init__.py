@@ -1,0 +1,1 @@
+"""How the records of one key follow each other, and the rules that they keep to."""
