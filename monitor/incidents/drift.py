@@ -49,11 +49,12 @@ def detect_drift(
     mixes: Mapping[str, Sequence[Mix]],
     known: list[Incident],
     explained: Collection[str],
+    fair: bool = True,
 ) -> Incident | None:
     """Add a window to `column_drifts`, and return an incident for the columns that have newly drifted, if any.
 
     It also counts the window towards the end of the `known` incidents of drift. `histograms` and `mixes` are those of
-    training, and the `explained` columns have an incident of any kind.
+    training, and the `explained` columns have an incident of any kind. A stretch ends only where it is a `fair` sample.
     """
     drifted = {}
     for name in column_drifts.keys() - histograms.keys():
@@ -63,7 +64,7 @@ def detect_drift(
             column = column_drifts.setdefault(name, ColumnDrift())
             column.since = column.since if column.stretches or any(column.counts) else window.first_time
             column.counts = [old + new for old, new in zip(column.counts, counts)]
-            if sum(column.counts) >= _FULL_STRETCH * STRETCH:
+            if fair and sum(column.counts) >= _FULL_STRETCH * STRETCH:
                 reported = any(name in incident.columns for incident in known)
                 _end_stretch(column, histograms[name], mixes.get(name, ()), reported, window)
             if column.stretches >= DRIFTED_STRETCHES and name not in explained:

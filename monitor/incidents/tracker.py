@@ -207,7 +207,10 @@ class Tracker:
         explained = {
             column for one in (*state.drifts, *state.errors, *state.volumes, *state.of_keys) for column in one.columns
         }
-        drift = detect_drift(state.column_drifts, window, self.histograms, self._profile.mixes, state.drifts, explained)
+        fair = state.volume.watermark.has_moved_evenly(window.partitions)
+        drift = detect_drift(
+            state.column_drifts, window, self.histograms, self._profile.mixes, state.drifts, explained, fair
+        )
         return self._open(drift, state.drifts, window.closed_at)
 
     def _note_gap(self, gap: OffsetGap, now: float) -> list[AlertEvent]:
