@@ -133,14 +133,21 @@ class _Worker:
         consumer = self._app.consumer
         while True:
             owned = {place for place in consumer.assignment() if place.topic == self._job.topics.source}
-            ends = {place.partition: consumer.highwater(place) or 0 for place in owned}
-            caught_up = [at for at, end in ends.items() if self._next.get(at, end) >= end]
-            work = self._thread.submit(self._attempt, messages, {*ends}, caught_up)
+            caught_up = [place.partition for place in owned if self._lag(place) == 0]
+            work = self._thread.submit(self._attempt, messages, {place.partition for place in owned}, caught_up)
             if (pause := await asyncio.wrap_future(work)) is None:
                 break
             await asyncio.sleep(pause)
         self._next |= {message.partition() or 0: (message.offset() or 0) + 1 for message in messages}
-        self._job.processor.metrics.lag.set(sum(max(end - self._next.get(at, end), 0) for at, end in ends.items()))
+        self._job.processor.metrics.lag.set(sum(self._lag(place) or 0 for place in owned))
+
+    def _lag(self, place: Any) -> int | None:
+        """The offsets yet to process, or None before the first fetch. Faust has no public way to its last commit."""
+        consumer: Any = self._app.consumer
+        if place not in consumer.assignment() or (end := consumer.highwater(place)) is None:
+            return None
+        reached = max(self._next.get(place.partition, 0), consumer._committed_offset.get(place) or 0)
+        return max(int(end - reached), 0)
 
     def _attempt(self, messages: Sequence[Message], partitions: set[int], caught_up: list[int]) -> float | None:
         """After a failure that may pass, the seconds to wait."""

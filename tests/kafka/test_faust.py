@@ -16,10 +16,10 @@ FAULTY = f"""
 import os, runpy
 from dqwatch.monitor.kafka.sink import Sink
 
-def pass_on(self, messages, *rest, real=Sink.pass_on):
+def pass_on(self, messages, *rest, real=Sink.pass_on, **named):
     if any(message.key() == os.environ["RAISE_AT"].encode() for message in messages):
         raise RuntimeError("a fault")
-    real(self, messages, *rest)
+    real(self, messages, *rest, **named)
 
 Sink.pass_on = pass_on
 app = runpy.run_path({str(EXAMPLE)!r})["app"]
