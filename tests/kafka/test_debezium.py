@@ -45,8 +45,8 @@ def test_healthy_changes_pass_untouched_and_totals_in_cents_are_restored_in_base
 
             database.run(inserts(orders[3000:4500], 3000))
             database.run("UPDATE orders SET shipped_at = shipped_at + interval '1 minute' WHERE id % 10 = 0;")
-            database.run("DELETE FROM orders WHERE id % 45 = 1;")
-            healthy = len(source.wait_for(4500 + 450 + 2 * 100))  # a tombstone follows each delete
+            database.run("DELETE FROM orders WHERE id % 1500 = 1;")
+            healthy = len(source.wait_for(4500 + 450 + 2 * 3))  # a tombstone follows each delete
             monitor = start_monitor(kafka, topic, model=model)
             out, alerts = kafka.reader(f"{topic}.repaired"), kafka.reader(f"{topic}.alerts")
             assert [m.value() for m in out.wait_for(healthy)] == [m.value() for m in source.messages]
@@ -56,6 +56,11 @@ def test_healthy_changes_pass_untouched_and_totals_in_cents_are_restored_in_base
             in_cents = [order | {"total": round(100 * order["total"])} for order in orders[4500:5000]]
             database.run(inserts(in_cents + orders[5000:], 4500))
             sent, got = (reader.wait_for(healthy + 2000)[healthy:] for reader in (source, out))
+            events = [(event["status"], event["columns"], event["reasons"]) for event in alerts.events(2)]
+            assert events == [("firing", ["total"], ["scale"]), ("resolved", ["total"], ["scale"])]
+
+            database.run("DELETE FROM orders WHERE id % 10 = 2;")
+            assert [(event["status"], event["reasons"]) for event in alerts.events(3)[2:]] == [("firing", ["deletes"])]
     restored = 0
     for order, before, after in zip(orders[4500:], sent, got):
         total = json.loads(before.value())["payload"]["after"]["total"]
@@ -63,5 +68,3 @@ def test_healthy_changes_pass_untouched_and_totals_in_cents_are_restored_in_base
         assert after.value() in (true, before.value())
         restored += after.value() != before.value()
     assert restored >= 495
-    events = [(event["status"], event["columns"], event["reasons"]) for event in alerts.events(2)]
-    assert events == [("firing", ["total"], ["scale"]), ("resolved", ["total"], ["scale"])]
