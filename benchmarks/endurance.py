@@ -4,37 +4,36 @@ from random import Random
 
 import psutil
 
-from benchmarks.bench import Figure, cpu_of
+from benchmarks.bench import Figure
 from benchmarks.records import as_json, deliveries
 from benchmarks.streams import PARTITIONS, new_topic, written
 from dqwatch.models import store
-from tests.helpers import encode, some_orders, table_of
 from tests.kafka.harness.client import keyed
-from tests.kafka.harness.fault_run import KINDS, FaultRun
+from tests.kafka.harness.fault_run import KINDS, PLANTED, FaultRun
+from tests.kafka.harness.fleet import SIGNS, stories_of, train_on_history
 from tests.processes import eventually
 
 
 def faults(bench):
-    clean, model = bench.folder / "orders.jsonl", bench.folder / "orders.dqw"
-    clean.write_bytes(b"\n".join(map(encode, some_orders(5000, seed=0, first=0))))
-    cpu_of("train", clean, "--out", model)
-    orders = some_orders(12_000)
-    flagged = {finding.row for finding in store.load(model).check(table_of(orders)).reported()}
-    orders = [order for row, order in enumerate(orders) if row not in flagged]
+    model, records = bench.folder / "fleet.dqw", 1_080_000
+    store.save(train_on_history(), model)
     plan = Random(1).sample([*KINDS * 6, *["kill"] * 6], 36)
 
     def start(_, topic, *options):
         return bench.start_run(topic, *options, model=model)
 
     for delivery, most in (("exactly-once", 0), ("at-least-once", None)):
-        outcome = FaultRun(bench.broker, start, orders, delivery, seed=1).run(1_080_000, plan)
-        name = f"{delivery}, 1,080,000 records, {len(plan)} faults"
+        run = FaultRun(bench.broker, start, delivery, seed=1)
+        outcome, unbroken = run.run(records, plan), run.unbroken(records)
+        name = f"{delivery}, {records:,} records, {len(plan)} faults"
         yield Figure(f"{name}: lost", outcome.lost, most=0)
         yield Figure(f"{name}: doubled", outcome.doubled, most=most)
         yield Figure(f"{name}: out of order", outcome.reordered, most=most)
-        once = sum(events[1:] == ("firing", "resolved") for events in outcome.incidents)
-        yield Figure(f"{name}: incidents, of 2 planted", len(outcome.incidents), most=None if most is None else 2)
-        yield Figure(f"{name}: fired and resolved once", once, least=None if most is None else 2)
+        yield Figure(f"{name}: findings unlike an unbroken run's", len(outcome.differences(unbroken)), most=most)
+        stories, planted = stories_of(outcome.events), None if most is None else len(PLANTED)
+        once = {story.sign for story in stories if story.statuses == ["firing", "resolved"]}
+        yield Figure(f"{name}: incidents, of {len(PLANTED)} planted", len(stories), most=planted)
+        yield Figure(f"{name}: fired and resolved once", sum(SIGNS[kind] in once for kind in PLANTED), least=planted)
 
 
 def memory(bench):

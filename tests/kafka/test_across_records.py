@@ -26,6 +26,7 @@ from tests.kafka.harness.fleet import (
     QUIET_DEVICE,
     RECORDS_AN_HOUR,
     SIGNS,
+    SITES,
     Fault,
     assert_each_fired_and_resolved_once,
     findings_of,
@@ -53,12 +54,12 @@ def two_instances(kafka, topic, model, properties=()):
         yield
 
 
-def feed(kafka, topic, messages, step):
+def feed(kafka, topic, messages, earlier=0, step=RECORDS_AN_HOUR):
     """As a live stream is read: no partition gets more than a step ahead of another."""
     output = kafka.reader(f"{topic}.repaired")
     for start in range(0, len(messages), step):
         kafka.send(topic, messages[start : start + step])
-        eventually(lambda: len(output.drain(0.02)) >= min(start + step, len(messages)), pause=0)  # noqa: B023
+        output.wait_for(earlier + min(start + step, len(messages)), quiet_seconds=0.02)
     return output.messages
 
 
@@ -84,7 +85,7 @@ def test_on_a_live_stream_each_fault_fires_and_resolves_once(kafka, start_monito
     monitors = [start_monitor(kafka, topic, model=fleet_model_path) for _ in range(2)]
     eventually(lambda: kafka.shares(f"dqwatch.{topic}") == [2, 2])
 
-    output = feed(kafka, topic, messages, RECORDS_AN_HOUR)
+    output = feed(kafka, topic, messages)
     assert_each_fired_and_resolved_once(kafka.reader(f"{topic}.alerts").settled_events(), faults)
     assert {number for number, own in across_records(output).items() if own == ["duplicate"]} == repeats_in(messages)
     assert all(monitor.metric("dqwatch_records_total") > len(messages) / 3 for monitor in monitors)
@@ -94,13 +95,25 @@ def test_on_a_live_stream_each_fault_fires_and_resolves_once(kafka, start_monito
 @pytest.mark.parametrize("fetched_bytes", [2**18, 2**23], ids=["hours apart", "one partition after another"])
 def test_a_backlog_that_is_read_unevenly_gives_each_fault_its_own_incident(kafka, fleet_model, fetched_bytes):
     kinds = ("scaled", "drop", "stuck", "duplicates", "late", "quiet", "scaled")
-    faults = [Fault(kind, 3 + 9 * at, hours=3) for at, kind in enumerate(kinds)]
+    faults = [Fault(kind, 3 + 9 * at, hours=4) for at, kind in enumerate(kinds)]
     topic, messages = new_topic(kafka), fleet(64, faults, PARTITIONS)
     kafka.send(topic, messages, {"batch.size": 2**18})
     with two_instances(kafka, topic, fleet_model, {"max.partition.fetch.bytes": str(fetched_bytes)}):
         assert len(kafka.reader(f"{topic}.repaired").wait_for(len(messages))) == len(messages)
         events = kafka.reader(f"{topic}.alerts").settled_events()
     assert_each_fired_and_resolved_once(events, faults, BACKLOG_START_ERROR)
+
+
+def test_partitions_that_differ_are_no_drift_and_do_not_hide_one(kafka, fleet_model):
+    topic, messages = new_topic(kafka, len(SITES)), fleet(30, partitions=len(SITES))  # each has one site
+    backlog, rest = messages[: 24 * RECORDS_AN_HOUR], messages[24 * RECORDS_AN_HOUR :]
+    kafka.send(topic, backlog)
+    with watching(kafka, topic, fleet_model, {"max.partition.fetch.bytes": str(2**23)}):
+        kafka.reader(f"{topic}.repaired").wait_for(len(backlog))
+        warm = [changed(one, temperature=21 + number % 97 / 50) for number, one in enumerate(rest)]
+        feed(kafka, topic, warm, earlier=len(backlog))
+        events = kafka.reader(f"{topic}.alerts").events(1)
+    assert [(event["columns"], event["reasons"]) for event in events] == [(["temperature"], ["shifted"])]
 
 
 def test_a_model_of_a_topic_goes_by_the_messages_keys_and_timestamps(kafka, tmp_path):
@@ -116,7 +129,7 @@ def test_a_model_of_a_topic_goes_by_the_messages_keys_and_timestamps(kafka, tmp_
 
     faults, topic = [Fault("drop", 2), Fault("stuck", 6)], new_topic(kafka)
     with two_instances(kafka, topic, store.load(tmp_path / "model")):
-        feed(kafka, topic, bare(fleet(9, faults, PARTITIONS)), RECORDS_AN_HOUR)
+        feed(kafka, topic, bare(fleet(9, faults, PARTITIONS)))
         assert_each_fired_and_resolved_once(kafka.reader(f"{topic}.alerts").settled_events(), faults)
 
 
@@ -127,7 +140,7 @@ def test_a_busy_stream_that_stops_is_missed_by_the_wall_clock(kafka, fleet_model
     silence = Fault("drop", 2, hours=0.75)
     with two_instances(kafka, topic, fleet_model):
         eventually(lambda: kafka.shares(topic) == [2, 2])
-        feed(kafka, topic, [one for one in messages if one["timestamp"] < 1000 * silence.start], RECORDS_AN_HOUR)
+        feed(kafka, topic, [one for one in messages if one["timestamp"] < 1000 * silence.start])
         alerts, fired_after = kafka.reader(f"{topic}.alerts"), None
         for minutes in range(1, 46):
             clock.ahead += MINUTE
@@ -146,7 +159,7 @@ def test_a_quiet_key_is_back_once_it_sends_what_it_has_stored_up(kafka, fleet_mo
         return 1000 * (away.start + HOUR) if stored else message["timestamp"]
 
     with watching(kafka, topic, fleet_model):
-        feed(kafka, topic, sorted(fleet(4, partitions=PARTITIONS), key=sent_at), RECORDS_AN_HOUR)
+        feed(kafka, topic, sorted(fleet(4, partitions=PARTITIONS), key=sent_at))
         stories = stories_of(kafka.reader(f"{topic}.alerts").settled_events())
     assert [story.statuses for story in stories if story.sign == SIGNS["quiet"]] == [["firing", "resolved"]]
 
@@ -176,7 +189,7 @@ class Probe:
         first, self.numbered = self.numbered, self.numbered + len(messages)
         self.kafka.send(self.topic, [one | {"headers": {"n": b"%d" % n}} for n, one in enumerate(messages, first)])
         self.output = self.output or self.kafka.reader(f"{self.topic}.repaired")
-        eventually(lambda: len(self.output.drain(0.02)) >= self.numbered, pause=0)
+        self.output.wait_for(self.numbered, quiet_seconds=0.02)
         return {number - first: own for number, own in across_records(self.output.messages[first:]).items()}
 
     def next(self, count):
@@ -233,7 +246,7 @@ def test_records_that_are_read_again_at_least_once_get_the_same_findings(kafka, 
     topic, messages = new_topic(kafka, 1), fleet(5, faults)
     committed, written = 2 * RECORDS_AN_HOUR, 5 * RECORDS_AN_HOUR // 2
     with watching(kafka, topic, fleet_model, exactly_once=False):
-        feed(kafka, topic, messages[:written], RECORDS_AN_HOUR)
+        feed(kafka, topic, messages[:written])
     # As after a crash between the batch's outputs and its commit.
     rewound = ConsumerGroupTopicPartitions(topic, [TopicPartition(topic, 0, committed)])
     kafka.admin.alter_consumer_group_offsets([rewound])[topic].result(60)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
@@ -10,10 +11,12 @@ from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, R
 from tests.helpers import assert_refused, dqwatch, encode
 from tests.kafka.harness.broker import Broker
 from tests.kafka.harness.client import Kafka
-from tests.kafka.harness.fault_run import FaultRun
+from tests.kafka.harness.fault_run import FaultRun, planted_in
+from tests.kafka.harness.fleet import BACKLOG_START_ERROR, assert_each_fired_and_resolved_once
 from tests.processes import eventually
 
 FAULTS = ["kill", "join", "freeze", "kill", "restart_broker", "kill", "leave"]
+RECORDS = 140_000
 
 
 @pytest.fixture(scope="module")
@@ -26,14 +29,19 @@ def broker(can_start_kafka, tmp_path_factory):
         yield broker
 
 
-def test_faults_lose_double_and_reorder_nothing(broker, start_monitor, good_orders):
-    outcome = FaultRun(broker, start_monitor, good_orders, "exactly-once").run(140_000, FAULTS)
+def test_faults_lose_double_and_reorder_nothing_and_change_no_finding(broker, start_monitor, fleet_model_path):
+    run = FaultRun(broker, partial(start_monitor, model=fleet_model_path), "exactly-once")
+    outcome, unbroken = run.run(RECORDS, FAULTS), run.unbroken(RECORDS)
     assert (outcome.lost, outcome.doubled, outcome.reordered, outcome.unrepaired) == (0, 0, 0, 0)
-    assert outcome.incidents == [("total", "firing", "resolved"), ("product", "firing", "resolved")]
+    assert outcome.differences(unbroken) == []
+    found = {(one["reason"], one["applied"]) for own in outcome.findings.values() for one in own}
+    assert {("scale", True), ("typo", True), ("stuck", False), ("duplicate", False)} <= found
+    for events in (outcome.events, unbroken.events):
+        assert_each_fired_and_resolved_once(events, planted_in(RECORDS), BACKLOG_START_ERROR)
 
 
-def test_without_transactions_the_same_faults_double_records_but_lose_none(broker, start_monitor, good_orders):
-    outcome = FaultRun(broker, start_monitor, good_orders, "at-least-once").run(140_000, FAULTS)
+def test_without_transactions_the_same_faults_double_records_but_lose_none(broker, start_monitor, fleet_model_path):
+    outcome = FaultRun(broker, partial(start_monitor, model=fleet_model_path), "at-least-once").run(RECORDS, FAULTS)
     assert outcome.lost == 0
     assert outcome.doubled, "the faults missed every batch, so the test above proves nothing"
 

@@ -79,9 +79,9 @@ class Reader:
             self.messages += [message for message in batch if not message.error()]
         return self.messages
 
-    def wait_for(self, count, seconds=90):
+    def wait_for(self, count, seconds=90, quiet_seconds=0.3):
         """All messages, once there are at least `count`: any that are too many show as well."""
-        eventually(lambda: len(self.drain()) >= count, seconds)
+        eventually(lambda: len(self.drain(quiet_seconds)) >= count, seconds, pause=0)
         return self.messages
 
     def events(self, count=0):

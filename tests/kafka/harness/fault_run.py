@@ -1,22 +1,31 @@
-"""Stream records with two incidents through a group of monitors, and break things while they write."""
+"""Stream records with seven incidents through a group of monitors, and break things while they write."""
 
 import json
 import signal
 import time
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from random import Random
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from dqwatch.monitor.demo.orders import in_cents, mistyped
-from tests.helpers import encode
 from tests.kafka.harness.client import Kafka
+from tests.kafka.harness.fleet import (
+    KEEPS_OLD_RECORDS,
+    MOST_TOTAL,
+    RECORDS_AN_HOUR,
+    Fault,
+    endless_fleet,
+    findings_of,
+    number_of,
+)
 from tests.processes import eventually
 
 KINDS = ("kill", "freeze", "join", "leave", "restart_broker")
-PARTITIONS, KEYS = 6, 600
+PLANTED = ("scaled", "stuck", "duplicates", "drop", "late", "quiet", "mistyped")
+PARTITIONS = 6
 SESSION_SECONDS = 3
 QUICK = {"session.timeout.ms": SESSION_SECONDS * 1000, "transaction.timeout.ms": 4000, "message.timeout.ms": 4000}
 QUICK |= {"batch.num.messages": 20}  # so that much of the time goes into writing
@@ -27,26 +36,39 @@ class Outcome:
     lost: int
     doubled: int
     reordered: int  # within their key
-    unrepaired: int  # totals still in cents
-    incidents: list  # each one's first column, and the statuses of its events
+    unrepaired: int  # totals that are said to be repaired, and are still a hundredfold
+    findings: dict  # by the number of each record that has some
+    events: list
+
+    def differences(self, other):
+        """The numbers of the records whose findings are not the same."""
+        numbers = self.findings.keys() | other.findings.keys()
+        return sorted(number for number in numbers if self.findings.get(number) != other.findings.get(number))
+
+
+def planted_in(records):
+    """Each lasts for over half of its part of the run, so that most failures come during an incident."""
+    part = records / RECORDS_AN_HOUR / len(PLANTED)
+    return [Fault(kind, (at + 0.2) * part, 0.55 * part) for at, kind in enumerate(PLANTED)]
 
 
 class FaultRun:
-    def __init__(self, broker, start_monitor, orders, delivery, seed=0):
+    def __init__(self, broker, start_monitor, delivery, seed=0):
         self.broker, self.kafka, self.random = broker, Kafka(broker.address), Random(seed)
-        self.topic = self.kafka.new_topic(PARTITIONS)
-        self.output = self.kafka.new_topic(PARTITIONS, name=f"{self.topic}.repaired")
+        self.topic = self.kafka.new_topic(PARTITIONS, KEEPS_OLD_RECORDS)
+        self.output = self.kafka.new_topic(PARTITIONS, KEEPS_OLD_RECORDS, name=f"{self.topic}.repaired")
         options = ["--delivery", delivery, "--resolve-seconds", 5, *(f"-X{n}={v}" for n, v in QUICK.items())]
         self.start = lambda: start_monitor(self.kafka, self.topic, *options)
-        self.bodies = [[encode(spoil(order)) for order in orders] for spoil in (dict, in_cents, mistyped)]
+        self.start_monitor = start_monitor
         self.monitors = []
 
     def run(self, records, faults):
         self.join()
-        for at, fault in enumerate(faults):
-            self._catch_writing(range(at * records // len(faults), (at + 1) * records // len(faults)), records)
+        messages = endless_fleet(planted_in(records), PARTITIONS)
+        for fault in faults:
+            self._catch_writing([*islice(messages, records // len(faults))])
             getattr(self, fault)()
-        outcome = self._outcome(records)
+        outcome = self._outcome(self.topic, records)
         assert [monitor.stop() for monitor in self.monitors] == [0] * len(self.monitors)
         return outcome
 
@@ -85,16 +107,8 @@ class FaultRun:
         self.broker.kill()
         self.broker.start()
 
-    def _catch_writing(self, numbers, records):
+    def _catch_writing(self, messages):
         """Returns at a random moment soon after some output is written, where a fault does most harm."""
-
-        def message(number):
-            share, spoilt = number / records, self.random.random() < 0.1
-            bodies = self.bodies[spoilt * (1 if 0.1 < share < 0.5 else 2 if 0.6 < share < 0.9 else 0)]
-            key, body = number % KEYS, self.random.choice(bodies)
-            return {"value": body, "key": b"%d" % key, "partition": key % PARTITIONS, "headers": {"n": b"%d" % number}}
-
-        messages = [*map(message, numbers)]
         self.kafka.send(self.topic, messages[: len(messages) // 2])
         before = eventually(self._written)
         self.kafka.send(self.topic, messages[len(messages) // 2 :])
@@ -115,19 +129,29 @@ class FaultRun:
         (found,) = self.kafka.admin.list_consumer_group_offsets([group]).values()
         return sum(max(place.offset, 0) for place in found.result(60).topic_partitions)
 
-    def _outcome(self, records):
-        reader, seen, latest = self.kafka.reader(self.output), Counter(), {}
+    def unbroken(self, records):
+        """The outcome of one instance of another group, which reads the same messages and is left alone."""
+        name, kinds = f"{self.topic}-unbroken", ("repaired", "quarantine", "alerts", "state", "keys")
+        monitor = self.start_monitor(
+            self.kafka, self.topic, "--group", name, *(f"--{k}-topic={name}.{k}" for k in kinds)
+        )
+        outcome = self._outcome(name, records)
+        assert monitor.stop() == 0
+        return outcome
+
+    def _outcome(self, name, records):
+        reader, seen, latest, findings = self.kafka.reader(f"{name}.repaired"), Counter(), {}, {}
         reordered = unrepaired = 0
         heard_at = time.monotonic()
-        while time.monotonic() - heard_at < (60 if len(seen) < records else 3):
+        while time.monotonic() - heard_at < (60 if len(seen) < records else 2):
             for message in (message for message in reader.consumer.consume(10_000, 0.5) if not message.error()):
-                number, heard_at = int(dict(message.headers())["n"]), time.monotonic()
+                number, heard_at = number_of(message), time.monotonic()
                 reordered += number < latest.get(message.key(), -1)
-                unrepaired += len(message.headers()) > 1 and json.loads(message.value())["total"] > 2000
+                if own := findings_of(message):
+                    findings[number] = own
+                    repaired = any(one["column"] == "total" and one["applied"] for one in own)
+                    unrepaired += repaired and json.loads(message.value())["total"] > MOST_TOTAL
                 seen[number] += 1
                 latest[message.key()] = number
-        incidents = {}
-        for event in self.kafka.reader(f"{self.topic}.alerts").events(4):
-            incidents.setdefault(event["incident"], [*event["columns"][:1]]).append(event["status"])
-        doubled = seen.total() - len(seen)
-        return Outcome(records - len(seen), doubled, reordered, unrepaired, [*map(tuple, incidents.values())])
+        events = self.kafka.reader(f"{name}.alerts").settled_events()
+        return Outcome(records - len(seen), seen.total() - len(seen), reordered, unrepaired, findings, events)
