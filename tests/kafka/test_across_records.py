@@ -177,6 +177,13 @@ def test_dropped_duplicates_go_to_quarantine_and_each_first_copy_goes_on(kafka, 
     assert (kafka.partitions(f"{topic}-memory"), kafka.partitions(f"{topic}.keys")) == (PARTITIONS, 0)
 
 
+def test_the_doctor_looks_at_the_keys_topic_of_a_model_that_needs_it(kafka, fleet_model_path):
+    topic = new_topic(kafka)
+    done = dqwatch("doctor", fleet_model_path, "--brokers", kafka.brokers, "--topic", topic)
+    assert f"topic {topic}.keys: would be created with {PARTITIONS} partition(s)" in done.stdout, done.stderr
+    assert kafka.partitions(f"{topic}.keys") == 0
+
+
 class Probe:
     """Sends the fleet's records in turn, and shows what the monitors remember of those that went before."""
 
