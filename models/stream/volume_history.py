@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from dqwatch.models.stream.clock import MINUTE, WEEK
-from dqwatch.models.stream.schedule import SLOT
+from dqwatch.models.stream.schedule import SLOT, Schedule
 from dqwatch.models.stream.volume import WHOLE_STREAM, VolumeCusum, VolumeDetector, fall_evidence
 
 # These are set by hand.
@@ -50,6 +50,7 @@ def learn_volume(times: np.ndarray, rows: np.ndarray, groups: Mapping[str, np.nd
         group.low = VolumeCusum(peaks=own.low.peaks)
         group.high = VolumeCusum(peaks=own.high.peaks)
     detector.learning_until = detector.started_at = detector.next_tick = detector.heard_at = 0.0
+    detector.schedule = Schedule(detector.schedule.weeks, detector.schedule.recent)  # with no forecast made on the way
     return detector
 
 

@@ -90,6 +90,12 @@ def test_keys_that_go_quiet_together_are_one_incident_and_a_later_one_is_another
     assert [event.reasons for event in watched.fired] == [["volume_low"]] * 2
 
 
+def test_no_key_is_missed_in_a_night_that_training_did_not_see():
+    model = train_rules(table(readings(0, 1)), key_field="device", time_field="time")
+    (event,) = Watched(model, [table(readings(1, 5))]).fired
+    assert (event.columns, event.severity) == ([], "warning")
+
+
 def test_a_status_that_goes_back_or_skips_is_flagged_and_orders_that_end_are_not_missed():
     model = train_rules(pa.Table.from_pylist(fleet.orders(1000)), key_field="order_id")
     assert model.stream.keys.live_keys == 0

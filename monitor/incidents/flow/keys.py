@@ -67,7 +67,7 @@ def opening(
         episode = one.episode
         if one.reported or episode.due > reached:
             continue
-        grace = episode.due - episode.since
+        grace = min(episode.due - episode.since, (profile.quiet_after or 0) * (profile.interval or 0))
         if episode.column == QUIET and (episode.since <= low_until if episode.over else reached < low_until + grace):
             del state.followed[name]
             continue

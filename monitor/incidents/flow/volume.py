@@ -31,6 +31,9 @@ _LEARNING = 2 * DAY  # where training knew no times: a day to learn from, and on
 _LEAST_ALLOWANCE = 15.0  # seconds that a tick waits for records that are out of order
 _PATIENCE_MARGIN = 1.5  # times how late most of a window's records were, where their ticks had been judged
 _MOST_PENDING = 30_000  # counts that wait for a partition, which the state must hold; older ones go unjudged
+# A silence of the whole stream that is so long excuses its keys', also where no records were known to be due.
+_PAUSE_INTERVALS = 4
+_LEAST_PAUSE = 5 * MINUTE
 _LONGEST_GAP = 60 * DAY
 
 
@@ -45,7 +48,7 @@ class VolumeState(msgspec.Struct):
     patience: float = 0.0  # seconds, for a producer that has been seen to send in batches
     panes: list[EventWindow] = []
     latest: EventWindow | None = None
-    low_until: float = 0.0  # the last tick at which the whole stream was low, or seemed to be
+    low_until: float = 0.0  # the last tick at which the whole stream was low, seemed to be, or paused
     untimed: dict[str, VolumeCusum] = {}  # by type, where the records have no times
 
 
@@ -69,6 +72,7 @@ class VolumeWatch:
         self._least = -math.log(settings.false_incident_rate)
         self._groups = {group.name: group for group in profile.groups}
         self._allowance = max(profile.lateness.allowance if profile.lateness else 0, _LEAST_ALLOWANCE)
+        self._pause = max(_PAUSE_INTERVALS * (profile.keys.interval or 0 if profile.keys else 0), _LEAST_PAUSE)
         self._signature = xxh3_64_hexdigest(msgspec.json.encode((profile.volume, profile.groups, self._tick)))
 
     def is_judging(self, state: VolumeState) -> bool:
@@ -176,7 +180,8 @@ class VolumeWatch:
         changed = detector.add(counts, self._least)
         state.patience *= 0.5 ** (self._tick / DAY)
         low = detector.groups[WHOLE_STREAM].low
-        state.low_until = tick.end if low.alarmed or low.evidence > self._least / 2 else state.low_until
+        if low.alarmed or low.evidence > self._least / 2 or start - detector.heard_at > self._pause:
+            state.low_until = tick.end
         tick.incident = bool(incidents)
         if closed := add_tick(state.panes, tick, self._settings):
             state.latest = closed
