@@ -179,7 +179,9 @@ def _identity(plan: Plan, source: Source, row_hashes: np.ndarray) -> Identity | 
         time = time or next((one.name for one in plan.columns if one.role is Role.TIME and not one.inner), None)
     for identity in candidates(plan.columns, plan.recipe.key_field, time, source.change_share > 0):
         of_stream = streamed or _is_a_streams_id(plan.table, columns[identity.column])
-        if of_stream and never_repeats(fingerprints_of(identity, columns, plan.table, row_hashes)):
+        if of_stream and never_repeats(
+            fingerprints_of(identity, columns, plan.table, row_hashes), identity.column != time
+        ):
             return identity
     return None
 

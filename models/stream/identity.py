@@ -49,7 +49,7 @@ def _is_an_id(name: str, columns: Sequence[Column]) -> bool:
     return role is Role.IDENTIFIER or words_of(name)[-1] == "id"
 
 
-def never_repeats(fingerprints: np.ndarray) -> bool:
-    """Whether training's records, by these hashes, are enough to show that."""
+def never_repeats(fingerprints: np.ndarray, has_id: bool) -> bool:
+    """Whether training's records, by these hashes, are enough to show that. With no id, one repeat may be chance."""
     known = fingerprints[fingerprints != NO_HASH]
-    return len(known) >= _LEAST_RECORDS and len(known) - len(np.unique(known)) <= _STRAY_REPEATS * len(known)
+    return len(known) >= _LEAST_RECORDS and len(known) - len(np.unique(known)) <= has_id * _STRAY_REPEATS * len(known)

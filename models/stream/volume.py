@@ -24,6 +24,7 @@ _RISE = 5.0
 _FULL_WEIGHT = 5.0  # expected records a minute; more weigh no more, so that a busy stream's dip must last minutes too
 _LEAST_HIGH_RATE = 0.2  # of the stream's mean rate: a few records at a closed hour are no flood
 PEAK_MARGIN = 2.0  # times the evidence of the history's second worst dip; its worst may have been a real fault
+_HELD = 2  # times the threshold is the most evidence that is kept, which must be undone before an alarm ends
 _LEAST_SLOT = 10 * MINUTE  # of a half hour that must be watched for its rate to count
 _LEVEL_KEPT = 0.5 ** (SLOT / DAY)  # for each half hour, so that the level forgets half in a day
 _LEVEL_PRIOR = 50.0  # records that were just as expected
@@ -89,7 +90,7 @@ class VolumeCusum(msgspec.Struct, omit_defaults=True):
 
     def settle(self, threshold: float) -> bool:
         """Alarm at the threshold, and come to rest at nothing. Says whether either has happened."""
-        self.evidence = min(self.evidence, threshold)
+        self.evidence = min(self.evidence, _HELD * threshold)
         changed = not self.evidence if self.alarmed else self.evidence >= threshold
         self.alarmed ^= changed
         return changed

@@ -1,5 +1,7 @@
 """Duplicates, and what one key's records may do from one to the next."""
 
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 import pyarrow as pa
@@ -88,6 +90,26 @@ def test_keys_that_go_quiet_together_are_one_incident_and_a_later_one_is_another
     devices = [sorted(kept["device"][one.offset] for one in event.examples) for event in watched.fired]
     assert devices == [[3, 12], [9]]
     assert [event.reasons for event in watched.fired] == [["volume_low"]] * 2
+
+
+def test_a_frozen_device_is_one_incident_and_a_warning_that_spreads_becomes_critical(fleet_model):
+    stream = fleet_model.stream
+    of_many = msgspec.structs.replace(stream, keys=msgspec.structs.replace(stream.keys, live_keys=100))
+    columns = readings(3, 5)
+    for device in range(4, 10):
+        frozen = between(columns, at(3, 9 if device == 4 else 10), at(3, 15)) & (columns["device"] == device)
+        for name in ("load", "meter"):
+            columns[name][frozen] = columns[name][frozen][0]
+    events = Watched(replace(fleet_model, stream=of_many), [table(columns)], window_size=100).events
+    assert [(event.status, event.severity, sorted(event.columns)) for event in events] == [
+        (status, severity, ["load", "meter"])
+        for status, severity in [
+            ("firing", "warning"),
+            ("firing", "critical"),
+            ("resolved", "warning"),
+            ("resolved", "critical"),
+        ]
+    ]
 
 
 def test_no_key_is_missed_in_a_night_that_training_did_not_see():

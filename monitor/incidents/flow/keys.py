@@ -62,7 +62,7 @@ def opening(
 
     A key that came to be missed while the whole stream was low, up to `low_until`, is not missed for its own sake.
     """
-    due: dict[str, dict[str, KeyEpisode]] = {}
+    due: dict[bool, dict[str, KeyEpisode]] = {}  # of the quiet keys, and of the stuck ones
     for name, one in [*state.followed.items()]:
         episode = one.episode
         if one.reported or episode.due > reached:
@@ -75,36 +75,49 @@ def opening(
         if kin := next((own for own in incidents if _began_together(own, episode, profile)), None):
             kin.members.append(name)
         else:
-            due.setdefault(episode.column, {})[name] = episode
+            due.setdefault(episode.column == QUIET, {})[name] = episode
+    for incident in incidents:  # a warning that has spread to many keys ends, and gives way to a critical incident
+        own = {name: state.followed[name].episode for name in incident.members if name in state.followed}
+        if incident.mild and own and not _are_few(own, profile):
+            due.setdefault(_is_of_quiet(incident), {}).update(own)
+            incident.members = []
     named = dict(zip(hash_keys([name.encode() for name in segments]).tolist(), segments)) if due else {}
-    return (_incident(column, own, profile, named) for column, own in due.items())
+    return (_incident(own, profile, named) for own in due.values())
+
+
+def _is_of_quiet(incident: Incident) -> bool:
+    return Reason.STUCK not in incident.reasons
+
+
+def _are_few(episodes: dict[str, KeyEpisode], profile: KeyProfile) -> bool:
+    return len({one.key for one in episodes.values()}) < min(_CRITICAL_SHARE * profile.live_keys, _CRITICAL_KEYS)
 
 
 def _began_together(incident: Incident, episode: KeyEpisode, profile: KeyProfile) -> bool:
     """Keys that keep other paces are found later, but began before the first of them was."""
-    same = incident.members[0].split(" ", 2)[2] == episode.column if incident.members else False
+    same = _is_of_quiet(incident) == (episode.column == QUIET)
     return same and episode.since <= incident.until + (profile.interval or 0)
 
 
-def _incident(column: str, episodes: dict[str, KeyEpisode], profile: KeyProfile, named: dict[int, str]) -> Incident:
+def _incident(episodes: dict[str, KeyEpisode], profile: KeyProfile, named: dict[int, str]) -> Incident:
     first = min(episodes.values(), key=lambda episode: episode.since)
-    count = len(episodes)
+    count = len({episode.key for episode in episodes.values()})
     segment = named.get(first.key) if count == 1 else None
     field = profile.field or "the message's key"
-    who = f"{field} {segment}" if segment else f"{count:,} value{'s' * (count > 1)} of {field}"
-    if column == QUIET:
+    who = f"{field} {segment}" if segment else f"{count:,} key{'s' * (count > 1)} ({field})"
+    if first.column == QUIET:
         columns, reason = [profile.field] if profile.field else [], "volume_low"
         cause = f"{who} sent nothing for {spoken(first.due - first.since)}, while the others went on"
     else:
-        columns, reason = [column], Reason.STUCK.value
-        cause = f"{column} is stuck on one value for {who}"
-    examples = [episode.example for episode in episodes.values()][:MOST_EXAMPLES]
+        columns, reason = [*dict.fromkeys(episode.column for episode in episodes.values())], Reason.STUCK.value
+        cause = f"{', '.join(columns)} stuck on one value for {who}"
+    examples = [*dict.fromkeys(episode.example for episode in episodes.values())][:MOST_EXAMPLES]
     incident = Incident(
-        "drift" if column == QUIET else "errors", columns, {reason: count}, cause, 0.0, examples, first.since, 0.0
+        "drift" if first.column == QUIET else "errors", columns, {reason: count}, cause, 0.0, examples, first.since, 0.0
     )
     incident.members = [*episodes]
     incident.segment = segment
-    incident.mild = count < min(_CRITICAL_SHARE * profile.live_keys, _CRITICAL_KEYS)
+    incident.mild = _are_few(episodes, profile)
     return incident
 
 
