@@ -1,7 +1,5 @@
 """Open and follow the incidents of rates: of wrong records, nulls, late records and deletes."""
 
-from collections.abc import Iterator
-
 import msgspec
 from msgspec.structs import replace
 
@@ -14,7 +12,8 @@ from dqwatch.monitor.incidents.events import Incident, Scope
 from dqwatch.monitor.incidents.scopes import REMARKS, STREAM, Scopes, SegmentHistory, learn_segments
 
 # These are set by hand.
-_MOST_SUMS = 200  # of parts at a time, to bound the state
+_MOST_SUMS = 100  # of parts at a time, and the patterns that each keeps, to bound the state
+_MOST_PATTERNS = 10
 _RECENT_ROWS = 20_000  # over which a column's recent share of unusual records is taken
 _LEAST_RECENT = 0.001  # share, for it to be kept
 _CREPT = 0.3  # of an incident's ratio had been usual of late, in one that came on slowly
@@ -58,7 +57,7 @@ def in_stream(
     return sums, incident
 
 
-def in_parts(parts: PartSums, known: list[Incident], window: Window, scopes: Scopes) -> Iterator[Incident]:
+def in_parts(parts: PartSums, known: list[Incident], window: Window, scopes: Scopes) -> list[Incident]:
     """Add the window to the sums of the stream's parts, and give the incidents that open."""
     sums = dict(parts.sums)
     known = [*known]
@@ -74,9 +73,10 @@ def in_parts(parts: PartSums, known: list[Incident], window: Window, scopes: Sco
                 incident.mild = _is_mild(incident, parts)
                 known.append(incident)
                 opened.append(incident)
-    parts.sums = [(scope, own) for scope, own in sums.items() if own.rows and scopes.knows(scope)][:_MOST_SUMS]
+    kept = ((scope, own) for scope, own in sums.items() if own.rows and scopes.knows(scope))
+    parts.sums = [(scope, replace(own, patterns=own.patterns[:_MOST_PATTERNS])) for scope, own in kept][:_MOST_SUMS]
     _learn(parts, window)
-    return iter(_merged(opened))
+    return _merged(opened)
 
 
 def _confine(incident: Incident, scope: Scope) -> None:

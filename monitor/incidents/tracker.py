@@ -12,7 +12,7 @@ from dqwatch.models.stream.clock import HOUR, MINUTE
 from dqwatch.models.stream.profile import StreamProfile
 from dqwatch.models.stream.rates import UsualRatio
 from dqwatch.monitor.core.memory.stream_memory import Remembered, signatures_of
-from dqwatch.monitor.core.windows import Window
+from dqwatch.monitor.core.windows import WHOLE_RECORD, Window
 from dqwatch.monitor.incidents import cusum, rates
 from dqwatch.monitor.incidents.drift import detect_drift
 from dqwatch.monitor.incidents.events import MOST_EXAMPLES, AlertEvent, Incident, OffsetGap, Segment, timestamp
@@ -165,6 +165,7 @@ class Tracker:
                 self._end(incident, state.volumes, seen)
             return
         explained = {column for one in (*state.errors, *state.changes) for column in one.columns}
+        explained |= {WHOLE_RECORD for one in state.errors if one.type == "schema"}
         news = self._volume.observe(state.volume, state.volumes, window, explained)
         seen.event_windows = news.event_windows
         # In the order of their times, as one window of a replay may hold several from start to end.

@@ -12,11 +12,12 @@ from dqwatch.models import store
 from dqwatch.models.stream.clock import DAY, HOUR, MINUTE
 from dqwatch.monitor.core.origins import Origins
 from dqwatch.monitor.core.router import Arrivals
+from dqwatch.monitor.incidents.flow import volume
 from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.settings import Settings
 from tests.across.fleet import MONDAY, at, between, readings, table, taken
 from tests.across.watching import Watched, seconds, train_rules
-from tests.helpers import dqwatch, encode
+from tests.helpers import arrivals, dqwatch, encode
 
 
 def calls(first_day, end_day, per_hour=120, seed=0, kept=lambda times: 1):
@@ -29,6 +30,10 @@ def calls(first_day, end_day, per_hour=120, seed=0, kept=lambda times: 1):
     return pa.table(
         {"time": (1000 * times).astype("M8[ms]"), "line": line, "seconds": rng.integers(30, 600, len(times))}
     )
+
+
+def bodies_of(records):
+    return [encode(record | {"time": record["time"].isoformat()}) for record in records.to_pylist()]
 
 
 def only(start, end, share):
@@ -120,6 +125,24 @@ def test_a_few_times_far_ahead_and_a_jump_of_years_are_no_incident(office):
     assert watched.event_windows[-1].end > at(1003, 17)
 
 
+def test_records_with_no_time_are_one_incident_and_not_a_fall_as_well(office):
+    records = calls(21, 25)
+    times = records["time"].to_numpy()
+    lost = (times.astype(float) / 1000 > at(22, 9)) & (times.astype(float) / 1000 < at(23, 12))
+    event = Watched(office, [records.set_column(0, "time", [pa.array(times, mask=lost)])]).only_incident()
+    assert (event.columns, event.reasons) == (["time"], ["missing"])
+
+
+def test_a_partition_that_is_never_heard_of_holds_up_a_bounded_number_of_counts(office, monkeypatch):
+    monkeypatch.setattr(volume, "_MOST_PENDING", 300)
+    processor = Processor(office, "calls", Settings(window_size=200))
+    processor.forget(partitions=2)
+    bodies = bodies_of(calls(21, 26))
+    tracker = processor.new_tracker()
+    assert tracker.feed(processor.step(arrivals(bodies), 0).windows).events == []
+    assert 0 < sum(map(len, tracker.state.volume.pending.values())) <= 300
+
+
 def test_records_that_come_hours_late_are_one_incident(fleet_model):
     columns = readings(3, 5)
     delayed = between(columns, at(3, 9), at(3, 13)) & (np.random.default_rng(0).random(len(columns["time"])) < 0.3)
@@ -134,7 +157,7 @@ def live(model, records, start, end, **settings):
     processor = Processor(model, "calls", Settings(**settings))
     tracker, events = processor.new_tracker(), []
     times = records["time"].to_numpy().astype(float) / 1000
-    bodies = [encode(record | {"time": record["time"].isoformat()}) for record in records.to_pylist()]
+    bodies = bodies_of(records)
     for now in np.arange(start, end, 20.0).tolist():
         first, last = np.searchsorted(times + 1, (now - 20, now)).tolist()
         origins = Origins(np.zeros(last - first, int), np.arange(first, last), times[first:last])

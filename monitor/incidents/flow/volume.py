@@ -18,9 +18,10 @@ from dqwatch.models.stream.volume import (
     VolumeDetector,
     fall_evidence,
 )
+from dqwatch.models.structure.record_types import UNKNOWN_TYPE
 from dqwatch.monitor.core.segments import MOST_SEGMENTS
 from dqwatch.monitor.core.tally import tick_of
-from dqwatch.monitor.core.windows import FLAGGED, SEGMENT_PREFIX, Window
+from dqwatch.monitor.core.windows import FLAGGED, SEGMENT_PREFIX, WHOLE_RECORD, Window
 from dqwatch.monitor.incidents.events import Incident
 from dqwatch.monitor.incidents.flow.event_windows import EventWindow, add_tick
 from dqwatch.monitor.incidents.flow.watermark import Watermark
@@ -50,6 +51,7 @@ class VolumeState(msgspec.Struct):
     latest: EventWindow | None = None
     low_until: float = 0.0  # the last tick at which the whole stream was low, seemed to be, or paused
     untimed: dict[str, VolumeCusum] = {}  # by type, where the records have no times
+    muted: list[str] = []  # alarms that another incident has explained
 
 
 @dataclass
@@ -86,6 +88,7 @@ class VolumeWatch:
         """Take a window. `incidents` are the open ones of volume, and stay as they are but for their members.
 
         The `explained` columns have an incident of another kind, which their values' volume is taken to be part of.
+        With the whole record or the time field among them, all volume is: such records cannot be counted.
         """
         news = VolumeNews()
         incidents = [*incidents]
@@ -106,6 +109,8 @@ class VolumeWatch:
             if self._judge_tick(state, detector, incidents, news):
                 self._reconcile(state, incidents, explained, news, detector.next_tick + waiting)
         self._reconcile(state, incidents, explained, news, reached)
+        if window.progress and len(state.pending) * len(detector.groups) > _MOST_PENDING:
+            self._bound_pending(state, detector)
         return news
 
     def _start(self, state: VolumeState) -> None:
@@ -141,8 +146,6 @@ class VolumeWatch:
         # Records whose ticks were judged by the wall clock while none came: the next such pause gets that long.
         if 2 * sum(missed.values()) > window.rows and state.reached > state.watermark.newest:
             state.patience = min(max(state.patience, _PATIENCE_MARGIN * (state.reached - min(missed))), DAY)
-        if len(state.pending) * len(detector.groups) > _MOST_PENDING:
-            self._bound_pending(state, detector)
 
     def _skip_long_gaps(self, state: VolumeState, detector: VolumeDetector) -> None:
         """Records after a gap of months are another period, as in a file of two, and not the end of a silence."""
@@ -162,11 +165,15 @@ class VolumeWatch:
             detector.groups[name].low.peaks = self._least, self._least
 
     def _bound_pending(self, state: VolumeState, detector: VolumeDetector) -> None:
-        """Of the ticks that a lagging partition holds up. Those that lie beyond all clocks are wrong, and go first."""
-        state.pending = {start: own for start, own in state.pending.items() if start < state.watermark.newest + DAY}
-        waiting = sorted(start for start in state.pending if start > state.reached)
-        if sum(len(state.pending[start]) for start in waiting) > _MOST_PENDING and len(state.watermark.marks) > 1:
-            self._start_at(state, detector, waiting[len(waiting) // 2])
+        """Ticks that lie beyond all clocks are wrong, and go first. Then go those that a lagging partition holds up."""
+
+        def has_too_many() -> bool:
+            return sum(map(len, state.pending.values())) > _MOST_PENDING
+
+        if has_too_many():
+            state.pending = {start: own for start, own in state.pending.items() if start <= state.watermark.newest}
+        if has_too_many():
+            self._start_at(state, detector, sorted(state.pending)[len(state.pending) // 2])
 
     def _judge_tick(
         self, state: VolumeState, detector: VolumeDetector, incidents: list[Incident], news: VolumeNews
@@ -193,7 +200,7 @@ class VolumeWatch:
         for group in (group for group in self._profile.groups if group.is_type and window.types):
             cusum = state.untimed.setdefault(group.name, VolumeCusum())
             count = window.types.get(group.code, 0)
-            expected = group.share * window.rows
+            expected = group.share * (window.rows - window.types.get(UNKNOWN_TYPE, 0))
             cusum.add(fall_evidence(float(count), expected), 0.0, count, expected)
             cusum.settle(max(self._least + math.log(len(self._groups)), PEAK_MARGIN * group.worst_fall))
 
@@ -211,19 +218,22 @@ class VolumeWatch:
     ) -> None:
         """An alarm joins an incident that fired after its own evidence began, or that is the whole stream's."""
         alarms = dict(self._alarms(state))
+        state.muted = [member for member in state.muted if member in alarms]
         for incident in [*incidents]:
             incident.members = [member for member in incident.members if member in alarms]
             if not incident.members:
                 incidents.remove(incident)
                 news.ended.append((incident, now))
         for member, cusum in alarms.items():
-            if any(member in incident.members for incident in incidents):
+            if member in state.muted or any(member in incident.members for incident in incidents):
                 continue
             direction, _, name = member.partition(" ")
             kin = [one for one in incidents if cusum.since <= one.until or f"{direction} " in one.members]
             if kin := [one for one in kin if not (one.mild and member == "low ")]:
                 kin[0].members.append(member)
-            elif self._field_of(name) not in explained and (self._is_vital(name) or not cusum.is_relabelled):
+            elif any(column in explained for column in (self._field_of(name), self._profile.time_field, WHOLE_RECORD)):
+                state.muted.append(member)
+            elif self._is_vital(name) or not cusum.is_relabelled:
                 incidents.append(self._incident(state, member, cusum, now))
                 news.opened.append((incidents[-1], now))
 
