@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -15,14 +16,18 @@ from dqwatch.models.recipe import MethodName
 from dqwatch.models.stream.rates import UsualRatio
 from dqwatch.monitor.core.windows import Window
 from dqwatch.monitor.incidents.tracker import Tracker
+from dqwatch.monitor.kafka.key_store import decode_block
 from dqwatch.monitor.kafka.state_store import decode_entry
-from tests.helpers import LIKELY, results_of
+from dqwatch.monitor.runtime.processor import Processor
+from dqwatch.monitor.settings import Settings
+from tests.across.fleet import at, between, readings, table
+from tests.helpers import LIKELY, arrivals, encode, results_of
 
 STORED = Path(__file__).with_name("stored")
 EXPECTED = json.loads((STORED / "findings.json").read_text())
 # What each sample gave when it was first stored, or for the older ones when their constants were.
 SCORED = json.loads((STORED / "scores.json").read_text())
-SAMPLES = sorted(path.name for path in STORED.glob("*.model") if "nested" not in path.name)
+SAMPLES = sorted(path.name for path in STORED.glob("*.model") if path.stem.split("-")[1] in [*MethodName])
 
 
 def judged(name, records, repair):
@@ -118,8 +123,9 @@ def test_scoring_takes_its_constants_from_the_model(path, value):
     assert [*row_scores(model, other), other.threshold] != [*row_scores(model, stored), stored.threshold]
 
 
-def test_the_names_in_stored_state_are_written_as_they_were_read():
-    for line in (STORED / "state1.jsonl").read_bytes().splitlines():
+@pytest.mark.parametrize("name", ["state1.jsonl", "state2.jsonl"])
+def test_the_names_in_stored_state_are_written_as_they_were_read(name):
+    for line in (STORED / name).read_bytes().splitlines():
         assert keys_of(json.loads(line)) <= keys_of(msgspec.to_builtins(decode_entry(line)))
 
 
@@ -137,3 +143,37 @@ def test_stored_incidents_go_on_and_resolve():
     assert tracker.feed([counts.window]).events == []
     events = tracker.feed([Window(5000, counts.window.closed_at + 60)]).events
     assert [(event.status, *event.columns) for event in events] == [("resolved", "gross"), ("resolved", "coupon")]
+
+
+def faulty_readings():
+    """One device is stuck and one quiet from 8 to 12. The samples of state format 2 are from after the first 1,000."""
+    columns = readings(3, 4)
+    columns["load"][between(columns, at(3, 8), at(3, 12)) & (columns["device"] == 4)] = 51.5
+    quiet = between(columns, at(3, 8), at(3, 12)) & (columns["device"] == 9)
+    return [*map(encode, table(columns).filter(~quiet).to_pylist())]
+
+
+def test_stored_keys_ids_and_their_incidents_go_on_as_in_an_unbroken_run():
+    processor = Processor(store.load(STORED / "format4-stream.model"), "fleet", Settings(window_size=100))
+    for path in STORED.glob("state2-*.msgpack"):
+        block = decode_block(path.read_bytes())
+        assert block.signature == processor.memory.signatures[block.kind]
+        remembered = processor.memory.table(block.kind, 0)
+        remembered.put(np.frombuffer(block.rows, remembered.rows.dtype))
+    counts, snapshot = map(decode_entry, (STORED / "state2.jsonl").read_bytes().splitlines())
+    tracker = processor.new_tracker()
+    tracker.state = snapshot.state
+    bodies = faulty_readings()
+    step = processor.step(arrivals([bodies[7], *bodies[1000:]], first=1000), 0)
+    findings = [(row, one.reason) for row, own in step.routed.verdicts.findings.items() for one in own]
+    assert findings[0] == (0, "duplicate")
+    assert findings[1][0] <= 20 and {reason for _, reason in findings[1:]} == {"stuck"}
+    events = tracker.feed([counts.window, *step.windows]).events
+    assert sorted((event.status, *event.reasons) for event in events) == [
+        ("resolved", "stuck"),
+        ("resolved", "volume_low"),
+    ]
+
+
+def test_an_older_model_makes_no_checks_across_records():
+    assert all(store.load(path).stream is None for path in STORED.glob("format[123]-*.model"))

@@ -14,6 +14,7 @@ from dqwatch.models.stream.clock import DAY, HOUR, WEEK
 SLOT = HOUR / 2
 _SLOTS_A_DAY = round(DAY / SLOT)
 SLOTS = round(WEEK / SLOT)
+_SLOT_STARTS = SLOT * np.arange(SLOTS + 1)
 _WEEKEND = (2, 3)  # 1970 began on a Thursday, and so does the week here
 # These are set by hand.
 _WEEKS_KEPT = 5  # a median of them passes over two holidays, and follows a new level within three weeks
@@ -41,6 +42,11 @@ def slot_of(time: float) -> int:
 def is_weekend(time: float) -> bool:
     """In UTC."""
     return int(time // DAY) % 7 in _WEEKEND
+
+
+def _on_clock(times: np.ndarray, clock: np.ndarray) -> np.ndarray:
+    weeks, rest = np.divmod(times, WEEK)
+    return np.asarray(weeks * clock[-1] + np.interp(rest, _SLOT_STARTS, clock))
 
 
 class Schedule(msgspec.Struct, dict=True):
@@ -72,23 +78,26 @@ class Schedule(msgspec.Struct, dict=True):
         recent = self.recent
         return Forecast(sum(recent) / len(recent), min(recent), max(recent), False) if recent else None
 
+    def usual_time(self, times: np.ndarray) -> np.ndarray:
+        """Unix times on a clock that runs as fast as records usually come, and so all but stops at a closed hour."""
+        return _on_clock(times, self._clocks[0])
+
     def busy_time(self, times: np.ndarray) -> np.ndarray:
-        """Unix times on a clock that runs as fast as records are usually due, and so all but stops at a closed hour."""
-        weeks, rest = np.divmod(times, WEEK)
-        return np.asarray(weeks * WEEK + np.interp(rest, SLOT * np.arange(SLOTS + 1), self._busy_seconds))
+        """The same by the fewest records that would be no surprise, so that it never runs faster."""
+        return _on_clock(times, self._clocks[1])
 
     def time_at(self, busy: float) -> float:
         """The reverse of `busy_time`."""
-        weeks, rest = divmod(busy, WEEK)
-        return float(weeks * WEEK + np.interp(rest, self._busy_seconds, SLOT * np.arange(SLOTS + 1)))
+        weeks, rest = divmod(busy, self._clocks[1][-1])
+        return float(weeks * WEEK + np.interp(rest, self._clocks[1], _SLOT_STARTS))
 
     @cached_property
-    def _busy_seconds(self) -> np.ndarray:
-        usual, low, *_ = self._forecasts.T
-        known = usual > 0
-        weights = np.nan_to_num(low / usual[known].mean(), nan=1.0) if known.any() else np.ones(SLOTS)
-        seconds = np.cumsum([0, *(weights + _LEAST_WEIGHT)])
-        return np.asarray(seconds * WEEK / seconds[-1])
+    def _clocks(self) -> np.ndarray:
+        """What each of the two shows at the start of each half hour of the week, and at its end."""
+        rates = self._forecasts.T[:2]
+        mean = np.nanmean(rates[0]) if np.nansum(rates[0]) else np.nan
+        weights = np.nan_to_num(rates / mean, nan=1.0) + _LEAST_WEIGHT
+        return np.asarray(SLOT * np.cumsum(np.pad(weights, ((0, 0), (1, 0))), axis=1))
 
     @cached_property
     def _forecasts(self) -> np.ndarray:

@@ -6,6 +6,8 @@ import pytest
 
 from dqwatch.models.stream.clock import DAY, HOUR
 from dqwatch.monitor.formats.batch import Batch
+from dqwatch.monitor.formats.records import read_all_fields
+from dqwatch.monitor.offline.sampling import gather
 from dqwatch.monitor.runtime.processor import Processor
 from dqwatch.monitor.settings import Settings
 from tests.across.fleet import at, between, readings, table
@@ -81,6 +83,23 @@ def test_a_wave_of_deletes_is_an_incident_also_with_no_record_between_them(fleet
     batches = [records.slice(0, 2000), Batch(records.slice(0, 0), passed={*range(deletes)}), records.slice(2000)]
     watched = Watched(fleet_model, batches)
     assert [event.reasons for event in watched.events] == reasons * 2
+
+
+def test_the_usual_share_of_deletes_is_learned_from_change_events():
+    def changes(count, deleted, first=0):
+        rng = np.random.default_rng(first)
+        rows = ({"id": first + at, "stock": int(rng.integers(100))} for at in range(count))
+        events = ({"op": "d", "after": None} if rng.random() < deleted else {"op": "c", "after": row} for row in rows)
+        return [encode(event | {"source": {}}) for event in events]
+
+    sample = gather([read_all_fields(changes(5000, 0.3))])
+    processor = Processor(
+        train_rules(sample.table, sample.timeline, sample.source), "stock", Settings(resolve_seconds=0)
+    )
+    bodies = [*changes(5000, 0.35, 10_000), *changes(5000, 0.95, 20_000), *changes(5000, 0.3, 30_000)]
+    firing, resolved = processor.new_tracker().feed(processor.step(arrivals(bodies), 0).windows).events
+    assert (firing.reasons, resolved.status) == (["deletes"], "resolved")
+    assert firing.examples[0].offset > 3000
 
 
 def test_a_new_version_is_one_warning_that_hides_no_fault_in_any_column(fleet_model):

@@ -101,7 +101,7 @@ def _with_lives(profile: KeyProfile, history: _History, timing: Sequences, sched
     if schedule is None or profile.interval is None:
         return msgspec.structs.replace(profile, live_keys=int(settled.sum()))
     busy = schedule.busy_time(timing.newest)
-    means = mean_intervals(busy, timing, schedule)
+    means = mean_intervals(timing, schedule)
     # One is short in records if the whole stream was away, and then says nothing of the key.
     in_records = (
         (np.roll(history.rows, -1) - history.rows)

@@ -78,13 +78,12 @@ class KeyProfile(msgspec.Struct, frozen=True):
 
     def patience(self, sequences: Sequences, schedule: Schedule) -> np.ndarray:
         """After each record, the busy time for which its key may stay away; NaN while it has no habit."""
-        busy = schedule.busy_time(sequences.newest)
-        return np.maximum((self.quiet_after or np.nan) * mean_intervals(busy, sequences, schedule), _LEAST_ABSENCE)
+        return np.maximum((self.quiet_after or np.nan) * mean_intervals(sequences, schedule), _LEAST_ABSENCE)
 
 
-def mean_intervals(busy: np.ndarray, sequences: Sequences, schedule: Schedule) -> np.ndarray:
-    """The mean busy time between the records of each one's key so far, or NaN while it has had too few."""
-    span = busy - schedule.busy_time(sequences.first_time)
+def mean_intervals(sequences: Sequences, schedule: Schedule) -> np.ndarray:
+    """The mean usual time between the records of each one's key so far, or NaN while it has had too few."""
+    span = schedule.usual_time(sequences.newest) - schedule.usual_time(sequences.first_time)
     return np.where(
         (sequences.records >= LEAST_RECORDS) & (span > 0), span / np.maximum(sequences.records - 1, 1), np.nan
     )
