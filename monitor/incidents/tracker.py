@@ -249,7 +249,8 @@ class Tracker:
         if incident is None or len(known) >= _MOST_OPEN:
             return []
         incident.started_at = incident.started_at or now
-        identity = f"{self.stream} {self.state.rows} {incident.started_at} {incident.columns} {incident.cause}"
+        # With the window's own time, as two groups that read the same records must not share an incident.
+        identity = f"{self.stream} {self.state.rows} {now} {incident.started_at} {incident.columns} {incident.cause}"
         incident.id = hashlib.sha256(identity.encode()).hexdigest()[:_ID_LENGTH]
         if incident.segment and not incident.members:
             incident.cause += f"; mostly where {self.settings.segment} is {incident.segment}"
