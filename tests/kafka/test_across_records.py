@@ -27,6 +27,7 @@ from tests.kafka.harness.fleet import (
     RECORDS_AN_HOUR,
     SIGNS,
     SITES,
+    TRAINED_UNTIL,
     Fault,
     assert_each_fired_and_resolved_once,
     findings_of,
@@ -127,9 +128,10 @@ def test_a_model_of_a_topic_goes_by_the_messages_keys_and_timestamps(kafka, tmp_
     done = dqwatch("train", "--brokers", kafka.brokers, "--topic", past, "--out", tmp_path / "model")
     assert done.returncode == 0, done.stderr
 
-    faults, topic = [Fault("drop", 2), Fault("stuck", 6)], new_topic(kafka)
+    # The fall comes a day after the history, at an hour whose volume is known.
+    faults, topic = [Fault("drop", 22, hours=1), Fault("stuck", 25)], new_topic(kafka)
     with two_instances(kafka, topic, store.load(tmp_path / "model")):
-        feed(kafka, topic, bare(fleet(9, faults, PARTITIONS)))
+        feed(kafka, topic, bare(fleet(8, faults, PARTITIONS, TRAINED_UNTIL + 20 * HOUR)))
         assert_each_fired_and_resolved_once(kafka.reader(f"{topic}.alerts").settled_events(), faults)
 
 
@@ -152,11 +154,11 @@ def test_a_busy_stream_that_stops_is_missed_by_the_wall_clock(kafka, fleet_model
 
 
 def test_a_quiet_key_is_back_once_it_sends_what_it_has_stored_up(kafka, fleet_model):
-    away, topic = Fault("quiet", 1, hours=1), new_topic(kafka)
+    away, topic = Fault("quiet", 1, hours=1.5), new_topic(kafka)
 
     def sent_at(message):
         stored = message["key"] == b"meter-%03d" % QUIET_DEVICE and away.covers(message["timestamp"] / 1000)
-        return 1000 * (away.start + HOUR) if stored else message["timestamp"]
+        return 1000 * (away.start + away.hours * HOUR) if stored else message["timestamp"]
 
     with watching(kafka, topic, fleet_model):
         feed(kafka, topic, sorted(fleet(4, partitions=PARTITIONS), key=sent_at))

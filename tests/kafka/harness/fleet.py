@@ -2,15 +2,19 @@
 
 import json
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from heapq import heappop, heappush
 from itertools import count, takewhile
 from random import Random
 
+import msgspec
+import numpy as np
+
+from dqwatch.models.stream.volume_history import learn_volume
 from tests.helpers import encode, table_of, train
 
-MINUTE, HOUR = 60, 3600
+MINUTE, HOUR, WEEK = 60, 3600, 604_800
 DEVICES, INTERVAL = 24, 2 * MINUTE
 RECORDS_AN_HOUR = DEVICES * HOUR // INTERVAL
 TRAINED_UNTIL = datetime(2025, 3, 4, tzinfo=UTC).timestamp()
@@ -119,8 +123,13 @@ def history(hours, partitions=1):
 
 
 def train_on_history():
+    """It knows a week's volume, so that a fall is no closed hour. The rest is of four hours, to train quickly."""
     records = (json.loads(message["value"]) for message in history(4))
-    return train(table_of(records), key_field="device", time_field="at")
+    model = train(table_of(records), key_field="device", time_field="at")
+    rows = np.arange(WEEK // HOUR * RECORDS_AN_HOUR)
+    times = TRAINED_UNTIL - WEEK + rows * INTERVAL / DEVICES
+    sites = {group.name: rows % len(SITES) == SITES.index(group.value) for group in model.stream.groups}
+    return replace(model, stream=msgspec.structs.replace(model.stream, volume=learn_volume(times, rows, sites)))
 
 
 def number_of(message):
