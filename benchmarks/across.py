@@ -30,14 +30,16 @@ def _by_courier(rows, seed, wrong=0.0):
     start = np.datetime64("2025-01-01") + np.arange(rows) * np.timedelta64(1, "s")
     driven = np.random.default_rng(seed).uniform(1, 9, (rows // _COURIERS, _COURIERS)).cumsum(axis=0).round(1)
     own = {"picked_up_at": start.astype(str), "delivered_at": (start + (times[1] - times[0])).astype(str)}
-    own |= {"courier": np.char.add("c", (100 + courier).astype(str)), "odometer": driven.ravel()}
+    own |= {"courier": np.char.add("c", (10**8 + courier).astype(str)), "odometer": driven.ravel()}
     return pa.table(dict(zip(table.column_names, table.columns)) | own)
 
 
 def _keyed_model(bench):
     if not (path := bench.folder / "couriers.dqw").exists():
         pq.write_table(_by_courier(20_000, 0), clean := bench.folder / "clean.parquet")
-        cpu_of("train", clean, "--out", path, "--key", "courier", "--time", "picked_up_at")
+        cpu_of(
+            "train", clean, "--out", path, "--key", "courier", "--time", "picked_up_at", "--role", "courier=identifier"
+        )
     return store.load(path)
 
 
@@ -82,7 +84,7 @@ def keys(bench):
     core, process, sizes = _Core(_keyed_model(bench)), psutil.Process(), []
     bodies = as_json(_by_courier(10_000, 1).drop_columns("courier"))
     for first in range(0, 10_000_000, len(bodies)):
-        core.take([b'{"courier":"c%d",%s' % (first + at, body[1:]) for at, body in enumerate(bodies)])
+        core.take([b'{"courier":"c%d",%s' % (10**8 + first + at, body[1:]) for at, body in enumerate(bodies)])
         sizes.append(process.memory_info().rss / 2**20)
     yield Figure(
         "10 million keys: MiB gained after the first batches, at the most",

@@ -1,12 +1,14 @@
 """What the tests of file formats share."""
 
 import json
+from dataclasses import replace
 
 from dqwatch.monitor.commands.check import CheckPaths, check
 from dqwatch.monitor.commands.train import from_file
 from dqwatch.monitor.demo.orders import in_cents, mistyped
 from dqwatch.monitor.offline.files.base import TextOptions
 from dqwatch.monitor.offline.sampling import gather
+from dqwatch.monitor.settings import FOR_FILES
 from tests.helpers import LIKELY
 
 PLAIN = TextOptions()
@@ -19,7 +21,7 @@ def spoilt(true):
 
 def findings_of(model_path, data, repaired, options=PLAIN):
     outputs = CheckPaths(repaired.with_name("findings.jsonl"), repaired)
-    check(model_path, data, options, outputs, 1000, LIKELY, "cpu")
+    check(model_path, data, options, outputs, replace(FOR_FILES, repair=LIKELY), "cpu")
     return [json.loads(line) for line in outputs.findings.read_text().splitlines()]
 
 

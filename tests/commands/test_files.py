@@ -17,7 +17,6 @@ import pytest
 
 from dqwatch.models.data.cells import as_numbers, as_times, plain
 from dqwatch.models.errors import InputError
-from dqwatch.models.policy import SAFE_REPAIRS
 from dqwatch.models.profiling.roles import profile_columns
 from dqwatch.monitor.commands.check import CheckPaths, check
 from dqwatch.monitor.demo.orders import in_cents
@@ -28,6 +27,7 @@ from dqwatch.monitor.offline.files import json_array_file
 from dqwatch.monitor.offline.files.base import TextOptions
 from dqwatch.monitor.offline.files.findings_file import findings_writer
 from dqwatch.monitor.offline.files.opening import open_data
+from dqwatch.monitor.settings import FOR_FILES
 from tests.commands.checking import PLAIN, TWO_REPAIRS, briefly, findings_of, spoilt, trained_on
 from tests.helpers import LIKELY, dqwatch, encode, route
 
@@ -291,7 +291,7 @@ def test_a_repair_that_the_columns_type_cannot_hold_is_not_applied(checked, good
 
 def test_text_in_a_findings_spreadsheet_stays_text(model_path, tmp_path, good_orders):
     (tmp_path / "data.jsonl").write_bytes(encode(good_orders[0] | {"product": "=1+1", "discount": -900}))
-    check(model_path, tmp_path / "data.jsonl", PLAIN, CheckPaths(tmp_path / "f.csv"), 1000, SAFE_REPAIRS, "cpu")
+    check(model_path, tmp_path / "data.jsonl", PLAIN, CheckPaths(tmp_path / "f.csv"), FOR_FILES, "cpu")
     observed = {row["column"]: row["observed"] for row in csv.DictReader((tmp_path / "f.csv").read_text().splitlines())}
     assert (observed["product"], observed["discount"]) == ("'=1+1", "-900")
 
