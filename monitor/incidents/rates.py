@@ -30,6 +30,8 @@ class PartSums(msgspec.Struct, omit_defaults=True):
 
 def without_stuck(window: Window) -> Window:
     """A stuck key is an incident of its own, however few of the records it has."""
+    if not window.episodes:
+        return window
     return replace(window, patterns=cusum.without(window.patterns, lambda _, reason: reason == Reason.STUCK))
 
 
@@ -59,6 +61,8 @@ def in_stream(
 
 def in_parts(parts: PartSums, known: list[Incident], window: Window, scopes: Scopes) -> list[Incident]:
     """Add the window to the sums of the stream's parts, and give the incidents that open."""
+    if not (window.patterns or window.remarks or window.segments or parts.sums or parts.recent):
+        return []
     sums = dict(parts.sums)
     known = [*known]
     opened: list[Incident] = []

@@ -138,7 +138,7 @@ class Tracker:
             seen.events += self._open(change, state.changes, window.closed_at)
         self._follow_volume(window, seen)
         self._follow_keys(window, seen)
-        seen.events += self._fire_drift(window) if window.rows else []
+        seen.events += self._fire_drift(window) if window.histograms or (window.rows and state.drifts) else []
         seen.active += self.open
         seen.events += self._resolve(window.closed_at)
         return seen
@@ -188,6 +188,8 @@ class Tracker:
             for incident in keys.opening(state.keys, state.of_keys, profile, volume.reached, volume.low_until, names):
                 incident.until = state.newest
                 seen.events += self._open(incident, state.of_keys, window.closed_at)
+        if not (state.of_keys or state.keys.followed):
+            return
         for incident in keys.ending(state.keys, state.of_keys, state.rows, state.volume.reached):
             self._end(incident, state.of_keys, seen)
 

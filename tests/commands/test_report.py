@@ -86,7 +86,7 @@ def test_markup_in_names_and_values_stays_text(browser, tmp_path):
     browser.get((tmp_path / "r.html").as_uri())
     assert (browser.title, texts(browser, "img, script, i")) == ("<b>.jsonl: dqwatch report", [])
     (warning,) = texts(browser, ".warning")
-    assert MARKUP in warning and texts(browser, ".warning code") == ["dqwatch accept MODEL COLUMN=VALUE"]
+    assert MARKUP in warning and texts(browser, ".warning code") == ["dqwatch accept MODEL --value COLUMN=VALUE"]
     assert "<i>c</i>" in texts(browser, "mark")
     assert "<i>d</i>" in texts(browser, "#harm-examples del")
     assert texts(browser, "#harm td")[:4] == ["total", "0", "1", "1"]

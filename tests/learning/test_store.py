@@ -33,8 +33,10 @@ def test_a_damaged_file_is_refused(model_path, tmp_path, damage):
 
 
 def test_a_newer_format_is_named(model_path, tmp_path):
-    (tmp_path / "model").write_bytes(model_path.read_bytes().replace(b'\\"format\\":3', b'\\"format\\":9'))
-    with pytest.raises(InputError, match="format 9, and this dqwatch reads up to 3"):
+    (tmp_path / "model").write_bytes(
+        model_path.read_bytes().replace(b'\\"format\\":%d' % store.FORMAT, b'\\"format\\":9')
+    )
+    with pytest.raises(InputError, match=f"format 9, and this dqwatch reads up to {store.FORMAT}"):
         store.load(tmp_path / "model")
 
 
