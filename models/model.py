@@ -136,7 +136,9 @@ class TrainedModel:
             for cells in checked.cells:
                 self._bucket(cells, result.buckets[:, start : start + block.num_rows])
                 if hashing and cells.part.level == RECORDS:
-                    result.row_hashes[start + cells.records] = hash_rows(cells.frame)
+                    result.row_hashes[start + cells.records] = hash_rows(
+                        cells.frame, cells.part.columns, cells.part.record_type or 0
+                    )
             if records.kinds is not None:
                 result.kinds[start : start + block.num_rows] = records.kinds
             result.findings |= {start + row: own for row, own in checked.findings.items()}

@@ -7,7 +7,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from dqwatch.models.data import cells
-from dqwatch.models.data.columns import Column
+from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.frame import Frame
 
 NO_HASH = 0  # stands for a null
@@ -34,8 +34,14 @@ def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray((first ^ (first >> _HALF)) * _ODD + second)
 
 
-def hash_rows(frame: Frame) -> np.ndarray:
-    """A hash of each row's numbers, times and known categories."""
+def hash_rows(frame: Frame, columns: Sequence[Column], record_type: int) -> np.ndarray:
+    """A hash of each row's type, numbers, times and known categories.
+
+    A row has `NO_HASH` if the frame does not hold one of its values, as two such rows may differ there.
+    """
     bits = np.ascontiguousarray(frame.values).view(np.uint64)
     weights = np.full(len(bits), _ODD).cumprod()
-    return np.asarray(weights @ (bits ^ (bits >> _HALF)))
+    hashes = weights @ (bits ^ (bits >> _HALF)) + np.uint64(record_type + 1)
+    # An open category is hashed as text, and a borrowed column is none of the row's own.
+    clear = [CellState.MASKED if one.borrowed else CellState.NEW if one.open else CellState.NULL for one in columns]
+    return np.where((frame.states > np.array(clear, np.uint8)[:, None]).any(axis=0), np.uint64(NO_HASH), hashes)

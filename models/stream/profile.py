@@ -153,12 +153,13 @@ def hashes_of(table: pa.Table, column: Column) -> np.ndarray:
 def fingerprints_of(
     identity: Identity, columns: Mapping[str, Column], table: pa.Table, row_hashes: np.ndarray
 ) -> np.ndarray:
-    """A record with no value in the identity's own column has none."""
+    """A record has none if it has no value in the identity's own column, or no row hash where that counts."""
     own = columns[identity.column]
     fingerprints = row_hashes if identity.whole else np.zeros(table.num_rows, np.uint64)
     for name in identity.texts:
         fingerprints = combined(fingerprints, hashes_of(table, columns[name]))
-    return np.where(cells.nulls(_array(table, own), own.blanks), np.uint64(NO_HASH), fingerprints)
+    unknown = cells.nulls(_array(table, own), own.blanks) | (identity.whole & (row_hashes == NO_HASH))
+    return np.where(unknown, np.uint64(NO_HASH), fingerprints)
 
 
 def members(profile: StreamProfile, kinds: np.ndarray, codes: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

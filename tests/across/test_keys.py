@@ -164,6 +164,16 @@ def test_what_counts_as_a_duplicate_is_learned():
     assert repeats(*with_id, None, Source(change_share=1)) == []  # a row's update
 
 
+def test_records_that_differ_only_in_their_type_or_in_what_the_model_cannot_read_are_no_duplicates():
+    def event(number, kind, size="small"):
+        return {"order_id": f"o-{100_000 + number}", "type": kind, "size": size, "time": at(0) + number, kind: 1}
+
+    model = train_rules(table_of([event(at, ("paid", "sent")[at % 2]) for at in range(1000)]), time_field="time")
+    kinds = ["paid", "sent", "lost", "found"]
+    later = [*(event(2000, kind) for kind in kinds), event(2001, "paid", "huge"), event(2001, "paid", "tiny")]
+    assert Watched(model, [table_of([*later, *later[:2]])]).rows_with("duplicate") == [6, 7]
+
+
 def test_a_history_that_is_sampled_still_has_whole_keys_and_its_true_volume(monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_ROWS", 12_000)
     recipe = {"key_field": "device", "time_field": "time"}
