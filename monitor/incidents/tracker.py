@@ -19,6 +19,7 @@ from dqwatch.monitor.incidents.events import MOST_EXAMPLES, AlertEvent, Incident
 from dqwatch.monitor.incidents.flow import keys
 from dqwatch.monitor.incidents.flow.event_windows import EventWindow
 from dqwatch.monitor.incidents.flow.volume import VolumeWatch
+from dqwatch.monitor.incidents.flow.watermark import Fairness
 from dqwatch.monitor.incidents.ratio_test import RatioTest
 from dqwatch.monitor.incidents.schema_changes import detect_schema_change
 from dqwatch.monitor.incidents.scopes import Scopes
@@ -205,12 +206,17 @@ class Tracker:
             state.model = self.model
             state.column_drifts = {}
         left_out = cusum.total_of(cusum.without(window.patterns, lambda _, reason: reason == Reason.NEW_VALUE))
-        if window.model != self.model or left_out >= (_BIASED_RATIO + self.test.usual.ratio) * window.rows:
+        unusable = window.model != self.model or left_out >= (_BIASED_RATIO + self.test.usual.ratio) * window.rows
+        sample = state.volume.watermark.end_sample(window.partitions, unusable)
+        if sample is Fairness.UNFAIR:
+            for column in state.column_drifts.values():
+                column.counts = [0] * len(column.counts)
+        if unusable or sample is Fairness.UNFAIR:
             return []
         explained = {
             column for one in (*state.drifts, *state.errors, *state.volumes, *state.of_keys) for column in one.columns
         }
-        fair = state.volume.watermark.has_moved_evenly(window.partitions)
+        fair = sample is Fairness.FAIR
         drift = detect_drift(
             state.column_drifts, window, self.histograms, self._profile.mixes, state.drifts, explained, fair
         )

@@ -1,15 +1,23 @@
 """The event time up to which all of a stream's partitions have been counted."""
 
-import math
+from enum import Enum, auto
 
 import msgspec
 
-from dqwatch.models.stream.clock import DAY, HOUR
+from dqwatch.models.stream.clock import DAY
 from dqwatch.monitor.core.windows import Window
 
-# How much less event time than the fastest partition the slowest may have covered. Both are set by hand.
-_UNEVEN_SHARE = 0.2  # the mix is then off by far less than a drift
-_MOST_UNEVEN = HOUR  # as it catches up in the next sample, which must then be several times as long
+# How much less event time than the fastest partition the slowest may have covered. Set by hand: the mix of their
+# records is then off by far less than a drift.
+_UNEVEN_SHARE = 0.2
+
+
+class Fairness(Enum):
+    """Whether some records stand for all partitions, whose keys may differ much."""
+
+    FAIR = auto()
+    UNFINISHED = auto()  # some partitions are yet to catch up
+    UNFAIR = auto()
 
 
 class Watermark(msgspec.Struct):
@@ -26,7 +34,8 @@ class Watermark(msgspec.Struct):
     newest_seen_at: float = 0.0
     start: float = 0.0  # from when all partitions have been counted
     idle: set[int] = set()  # at their last report
-    even_at: dict[int, float] = {}  # where each was when they had last moved evenly
+    even_at: dict[int, float] = {}  # where each was at the start of this sample
+    has_gaps: bool = False  # of this sample
 
     def see(self, window: Window) -> float:
         """Take a window's progress. Gives the watermark, or 0 while some partition has not been heard of."""
@@ -49,12 +58,20 @@ class Watermark(msgspec.Struct):
         self.promised |= dict.fromkeys(window.progress, running)
         return min(self.marks.get(partition, 0.0) for partition in range(window.partitions))
 
-    def has_moved_evenly(self, partitions: int) -> bool:
-        """Whether the records since it last said so are a fair sample of all partitions, whose keys may differ much."""
+    def end_sample(self, partitions: int, left_out: bool) -> Fairness:
+        """What the records since the last sample are, after a window that may have been `left_out` of them."""
+        if partitions == 1:
+            return Fairness.FAIR
+        self.has_gaps |= left_out
+        busy = [partition for partition in range(partitions) if partition not in self.idle]
         moves = {partition: self.clocks[partition] - start for partition, start in self.even_at.items()}
-        least = min((moves.get(one, 0.0) for one in range(partitions) if one not in self.idle), default=math.inf)
         most = max(moves.values(), default=0.0)
-        if partitions > 1 and most - least > min(_UNEVEN_SHARE * most, _MOST_UNEVEN):
-            return False
+        even = all(most - moves.get(one, 0.0) <= _UNEVEN_SHARE * most for one in busy)
+        # Once they are level, none will catch up any more.
+        level = all(self.newest - self.clocks.get(one, 0.0) <= _UNEVEN_SHARE * most / 2 for one in busy)
+        if not (even or level):
+            return Fairness.UNFINISHED
+        sample = Fairness.FAIR if even and not self.has_gaps else Fairness.UNFAIR
         self.even_at = {one: self.newest if one in self.idle else clock for one, clock in self.clocks.items() if clock}
-        return True
+        self.has_gaps = False
+        return sample
