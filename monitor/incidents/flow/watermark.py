@@ -10,6 +10,9 @@ from dqwatch.monitor.core.windows import Window
 # How much less event time than the fastest partition the slowest may have covered. Set by hand: the mix of their
 # records is then off by far less than a drift.
 _UNEVEN_SHARE = 0.2
+# That a partition is idle may be old news, as for all the windows of one batch. So it must stay idle this long after
+# the stream has got somewhere, before it is taken to be there too. Set by hand, well above the time of a fetch.
+_PROOF_SECONDS = 3.0
 
 
 class Fairness(Enum):
@@ -30,6 +33,7 @@ class Watermark(msgspec.Struct):
     marks: dict[int, float] = {}  # by partition
     clocks: dict[int, float] = {}  # the same, by its own records alone
     promised: dict[int, float] = {}  # the stream's time at its last report, which it has reached if it is idle still
+    promised_at: dict[int, float] = {}
     newest: float = 0.0
     newest_seen_at: float = 0.0
     start: float = 0.0  # from when all partitions have been counted
@@ -39,6 +43,7 @@ class Watermark(msgspec.Struct):
 
     def see(self, window: Window) -> float:
         """Take a window's progress. Gives the watermark, or 0 while some partition has not been heard of."""
+        renewed = []
         for partition, progress in window.progress.items():
             went_back = 0 < progress.last < self.clocks.get(partition, 0) - DAY
             if partition not in self.marks or went_back:
@@ -52,10 +57,13 @@ class Watermark(msgspec.Struct):
             if progress.last > self.newest or went_back:
                 self.newest = max(self.clocks.values())
                 self.newest_seen_at = window.closed_at
-            reached = self.promised.get(partition, 0.0) if progress.idle else progress.last
-            self.marks[partition] = max(self.marks[partition], reached)
+            if not progress.idle or window.closed_at - self.promised_at.get(partition, 0.0) >= _PROOF_SECONDS:
+                reached = self.promised.get(partition, 0.0) if progress.idle else progress.last
+                self.marks[partition] = max(self.marks[partition], reached)
+                renewed.append(partition)
         running = self.newest and self.newest + max(window.closed_at - self.newest_seen_at, 0)
-        self.promised |= dict.fromkeys(window.progress, running)
+        self.promised |= dict.fromkeys(renewed, running)
+        self.promised_at |= dict.fromkeys(renewed, window.closed_at)
         return min(self.marks.get(partition, 0.0) for partition in range(window.partitions))
 
     def end_sample(self, partitions: int, left_out: bool) -> Fairness:
