@@ -19,6 +19,7 @@ from dqwatch.monitor.settings import Settings
 
 # These are set by hand.
 _IDLE_SECONDS = 2.0  # with no record; what a consumer knows of a partition's end is a fetch old
+_BURST = 100  # records in a batch
 _MOST_ENDS = 5000  # of episodes in a window, which goes to the state topic as one message
 
 
@@ -70,6 +71,8 @@ class Tally:
 
     def hear(self, partitions: np.ndarray, caught_up: Collection[int], now: float) -> None:
         """Take note of a batch with records from these partitions, after which others are read to their end."""
+        if len(partitions) >= _BURST and now - max(self._heard_at.values(), default=now) >= _IDLE_SECONDS / 2:
+            self._heard_at = {}  # after a pause, the other partitions' share of it may be on its way
         self._heard_at |= dict.fromkeys(np.unique(partitions).tolist(), now)
         self._idle = [one for one in caught_up if now - self._heard_at.setdefault(one, now) >= _IDLE_SECONDS]
 
