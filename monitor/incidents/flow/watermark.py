@@ -71,9 +71,11 @@ class Watermark(msgspec.Struct):
         if partitions == 1:
             return Fairness.FAIR
         self.has_gaps |= left_out
-        busy = [partition for partition in range(partitions) if partition not in self.idle]
         moves = {partition: self.clocks[partition] - start for partition, start in self.even_at.items()}
         most = max(moves.values(), default=0.0)
+        # One that was idle before the others leapt ahead may have had its share of that since.
+        resting = {one for one in self.idle if self.newest - self.marks[one] <= _UNEVEN_SHARE * most}
+        busy = [partition for partition in range(partitions) if partition not in resting]
         even = all(most - moves.get(one, 0.0) <= _UNEVEN_SHARE * most for one in busy)
         # Once they are level, none will catch up any more.
         level = all(self.newest - self.clocks.get(one, 0.0) <= _UNEVEN_SHARE * most / 2 for one in busy)
