@@ -38,11 +38,13 @@ _TIMES_ELSEWHERE = 3.0  # a segment's error ratio over that of the others
 # Set by hand: with less, one fault opens a second incident, and with more it hides a second fault.
 _BASE_SPILLOVER = 0.1
 _SPILLOVER_FACTOR = 1.5
+_MISDIAGNOSED = 0.25  # for each of a mild incident's own findings; set by hand, above what a simulated summer gives
 _STRAYS_BEFORE = 10  # set by hand: a pattern begins with a window that has so many times its earlier records
 _MOST_PATTERNS = 400  # set by hand, to bound the tracker's state
 
 _Name = TypeVar("_Name", str, int)
 UNUSUAL = {Reason.UNLIKELY, Reason.NEW_VALUE, Reason.OUT_OF_RANGE, Reason.BROKEN_RELATION}
+_GUESSED = {Reason.SCALE, Reason.SIGN, Reason.SWAPPED}
 _WHOLE_RECORD_TEXTS: dict[str, str] = {
     **{reason.value: text for reason, text in UNREADABLE_TEXTS.items()},
     OTHER_SCHEMA: "most of the model's fields are absent",
@@ -181,7 +183,8 @@ def accumulate(
     spilt = [(one.mild, one.spillover * total_of(touching(window.patterns, _own(one)))) for one in known]
     cusum.stretch_flagged += max(total_of(fresh) - sum(count for _, count in spilt), 0)
     evident = [pattern for pattern in fresh if any(reason not in UNUSUAL for _, reason in pattern.cells)]
-    cusum.stretch_evident += max(total_of(evident) - sum(count for mild, count in spilt if not mild), 0)
+    excused = sum(count for mild, count in spilt if not mild) + _misdiagnosed(window, known)
+    cusum.stretch_evident += max(total_of(evident) - excused, 0)
     cusum.stretch_rows += window.rows
     cusum.rows += window.rows
     flagged = max(cusum.stretch_flagged, cusum.stretch_evident)
@@ -210,6 +213,16 @@ def accumulate(
     if rows >= STRETCH:
         return replace(cusum, banked=evidence, stretch_rows=0, stretch_flagged=0.0, stretch_evident=0.0), None
     return cusum, None
+
+
+def _misdiagnosed(window: Window, known: list[Incident]) -> float:
+    """Of a number that has crept out of its range, some right values look scaled or swapped."""
+    excused = 0.0
+    for incident in (one for one in known if one.mild):
+        own = touching(window.patterns, _own(incident))
+        guessed = total_of(without(own, lambda _, reason: reason not in _GUESSED))
+        excused += min(guessed, _MISDIAGNOSED * (total_of(own) - guessed))
+    return excused
 
 
 def _without_other_faults(cusum: Cusum, window: Window) -> Cusum:

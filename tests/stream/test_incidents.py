@@ -84,6 +84,22 @@ def test_a_second_fault_is_not_hidden_by_an_open_incident():
     ]
 
 
+def test_values_that_creep_out_of_range_are_a_warning_though_some_look_scaled_and_hide_no_fault():
+    def summer(unusual, scaled):
+        return Window(
+            1000,
+            0,
+            window(1000, unusual, 0, reason="out_of_range").patterns + window(1000, scaled, 0, reason="scale").patterns,
+        )
+
+    tracker = Tracker("t", STEADY, {})
+    events = [event for at in range(400) for event in observe(tracker, summer(at, at // 10))]
+    assert [event.severity for event in events] == ["warning"]
+    assert [(event.severity, event.reasons) for event in observe(tracker, summer(200, 500))] == [
+        ("critical", ["scale"])
+    ]
+
+
 def test_a_fault_that_comes_and_goes_within_the_hold_is_one_incident():
     tracker = Tracker("t", STEADY, {}, Settings())
     events = [event for at in range(1000) for event in observe(tracker, window(1000, 300 * (at % 50 == 0), at / 50))]
