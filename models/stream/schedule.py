@@ -55,12 +55,12 @@ class Schedule(msgspec.Struct, dict=True):
     weeks: list[list[float]] = msgspec.field(default_factory=lambda: [[] for _ in range(SLOTS)])  # by slot
     recent: list[float] = []
 
-    def add(self, time: float, rate: float) -> None:
-        """Note the records a minute of the half hour that `time` lies in."""
+    def add(self, time: float, rate: float, is_recent: bool) -> None:
+        """Note the records a minute of the half hour that `time` lies in, and if `is_recent`, as the recent level."""
         rate = float(f"{rate:.{_DIGITS}g}")
         slot = slot_of(time)
         self.weeks[slot] = [*self.weeks[slot], rate][-_WEEKS_KEPT:]
-        self.recent = [*self.recent, rate][-_RECENT_SLOTS:]
+        self.recent = [*self.recent, rate][-_RECENT_SLOTS:] if is_recent else self.recent
         if slot % (_SLOTS_A_DAY // 2) == 0:  # no slot is asked for again within a day
             self.__dict__.pop("_forecasts", None)
 

@@ -22,7 +22,6 @@ _Counts = TypeVar("_Counts", float, np.ndarray)
 _FALL = 0.2
 _RISE = 5.0
 _FULL_WEIGHT = 5.0  # expected records a minute; more weigh no more, so that a busy stream's dip must last minutes too
-_LEAST_HIGH_RATE = 0.2  # of the stream's mean rate: a few records at a closed hour are no flood
 PEAK_MARGIN = 2.0  # times the evidence of the history's second worst dip; its worst may have been a real fault
 _HELD = 2  # times the threshold is the most evidence that is kept, which must be undone before an alarm ends
 _LEAST_SLOT = 10 * MINUTE  # of a half hour that must be watched for its rate to count
@@ -205,7 +204,9 @@ class VolumeDetector(msgspec.Struct):
         # What a group that has gone quiet would have sent is missed once.
         quiet = (one.shares for one in self.groups.values() if one.low.alarmed and not one.low.is_relabelled)
         lowest *= 1 - max((shares[1] for shares in quiet if shares), default=0)
-        highest = max(forecast.high * max(level, 1), _LEAST_HIGH_RATE * self.mean_rate) * minutes
+        highest = (
+            max(forecast.high * max(level, 1), self.mean_rate) * minutes
+        )  # usual traffic at an odd hour is no flood
         full = _FULL_WEIGHT * minutes
         for name, group in self.groups.items():
             if name == WHOLE_STREAM:
@@ -276,9 +277,10 @@ class VolumeDetector(msgspec.Struct):
                 expected = _LEVEL_KEPT * expected + self.forecast.usual * minutes
                 self.level = _LEVEL_KEPT * records + stream.in_slot, expected
             if not (self._is_day_off and self.schedule.weeks[slot_of(start)]):
-                self.schedule.add(start, rate)
-            self.slots += 1
-            self.mean_rate += (rate - self.mean_rate) / min(self.slots, SLOTS)
+                self.schedule.add(start, rate, is_recent=not alarmed)
+            if not alarmed:
+                self.slots += 1
+                self.mean_rate += (rate - self.mean_rate) / min(self.slots, SLOTS)
         hour = _hour_of(start)
         for group in self.groups.values():
             if group.totals and not (group.low.alarmed or group.high.alarmed):

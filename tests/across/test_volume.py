@@ -77,6 +77,18 @@ def test_a_weekend_that_training_did_not_see_is_only_a_warning_and_only_once():
     assert "refresh" in event.advice
 
 
+def test_a_fall_that_a_short_history_cannot_vouch_for_is_one_incident_also_on_the_next_day():
+    def around_the_clock(start, end):
+        times = np.sort(np.random.default_rng(0).uniform(start, end, int((end - start) / 6)))
+        times = times[np.random.default_rng(1).random(len(times)) < only(at(0, 8), at(0, 12), 0.1)(times)]
+        return pa.table({"time": (1000 * times).astype("M8[ms]"), "seconds": np.arange(len(times)) % 97})
+
+    model = train_rules(around_the_clock(at(0), at(0, 4)), time_field="time")
+    watched = Watched(model, [around_the_clock(at(0, 4), at(3))])
+    assert watched.only_incident().reasons == ["volume_low"]
+    assert seconds(watched.events[1].time) > at(0, 12)
+
+
 def test_a_flood_is_a_warning_unless_training_saw_only_a_sample(office):
     flood = calls(
         21, 25, per_hour=1200, kept=lambda times: np.where((times > at(22, 10)) & (times < at(22, 12)), 1, 0.1)
