@@ -223,8 +223,8 @@ class VolumeDetector(msgspec.Struct):
             if fall > 0 or group.low.evidence:
                 group.low.add(fall, self.next_tick, count, expected, (total, usual))
                 yield name, "low", group.low
-            # Its weight is bounded like that of a fall, so that a flood must last as long.
-            rise = min((count * _LOG_RISE - (_RISE - 1) * high) * (full / high if high > full else 1), full)
+            # Records come in clumps, so a flood must last for several ticks however large it is.
+            rise = min((count * _LOG_RISE - (_RISE - 1) * high) * (full / high if high > full else 1), _FULL_WEIGHT)
             if rise > 0 or group.high.evidence:
                 group.high.add(max(rise, -full), self.next_tick, count, expected)
                 yield name, "high", group.high

@@ -16,6 +16,7 @@ from dqwatch.monitor.incidents.events import Incident
 DRIFTED_STRETCHES = 3  # in a row
 _FULL_STRETCH = 0.9  # of `STRETCH`: only clean records are counted, so a full window falls a little short of one
 _NEARLY_CONSTANT = 0.97  # a bucket's share in training, from which a long run in it is no surprise, and no loss
+_CREPT_SHARE = 0.8  # the same in the recent past, where that has moved away from training
 _STUCK_RUNS = 2  # times the longest run in training
 _REPORTED_LIMIT = 0.7  # of the limit, while the column's incident is open: a shift near the limit must not flap
 _RECENT_WEIGHT = 0.05  # of each usual stretch in the recent past
@@ -93,8 +94,10 @@ def _end_stretch(
     from_hour = min((distance(shares, mix.shares) for mix in usual), default=1)
     bucket = shares.index(max(shares))
     stuck = shares[bucket] == 1 and histogram.shares[bucket] < _NEARLY_CONSTANT and from_hour > 1 - _NEARLY_CONSTANT
-    column.stuck_rows = column.stuck_rows + rows if stuck else 0
     recent = column.recent or histogram.shares
+    # A number that has slowly left training's range has all its values in the outermost bucket.
+    stuck &= recent[bucket] < max(_CREPT_SHARE, histogram.shares[bucket] + NEAR) or column.stuck_rows > 0
+    column.stuck_rows = column.stuck_rows + rows if stuck else 0
     far = min(column.shift, from_hour) > limit
     if column.stuck_rows > _STUCK_RUNS * histogram.longest_run or (far and distance(shares, recent) > limit):
         column.reason = "shifted" if not stuck else "all_null" if bucket == NULL_BUCKET else "stuck"

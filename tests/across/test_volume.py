@@ -96,6 +96,8 @@ def test_a_flood_is_a_warning_unless_training_saw_only_a_sample(office):
     event = Watched(office, [flood]).only_incident()
     assert (event.reasons, event.severity) == (["volume_high"], "warning")
     assert Watched(office, [calls(21, 25, per_hour=1200)]).events == []
+    clump = calls(21, 25, per_hour=6000, kept=lambda times: np.where(abs(times - at(22, 10)) < 3 * MINUTE, 1, 0.02))
+    assert Watched(office, [clump]).events == []
 
 
 def test_a_producer_that_sends_in_bursts_is_not_missed_between_them():

@@ -12,3 +12,4 @@ def test_a_year_of_living_traffic_has_at_most_one_false_critical_incident():
     watched = year.watch(model, traffic)
     assert watched.summary.statuses.total() > 1_000_000
     assert len([event.cause for event in watched.fired if event.severity == "critical"]) <= 1
+    assert [event.cause for event in watched.fired if "celsius" in event.columns] == []
