@@ -60,6 +60,12 @@ def measure(array: pa.Array, role: Role, form: Form | None) -> np.ndarray:
     return cells.as_times(array) if role is Role.TIME else cells.as_numbers(array)
 
 
+def category_texts(array: pa.Array, column: Column) -> pa.Array:
+    """A category's cells, spelt as its known values are."""
+    texts = cells.as_codes(array) if column.numbered else cells.as_texts(array)
+    return pc.utf8_lower(texts) if column.boolean else texts
+
+
 def readable(source: pa.Array | pa.ChunkedArray, column: Column | None) -> pa.Array:
     """A table's cells as one plain array. Durations become clocks, unless the column knows them as numbers."""
     if pa.types.is_duration(source.type) and (column is None or column.form):
@@ -125,8 +131,7 @@ class Framer:
         self, at: int, array: pa.Array, missing: np.ndarray, codes: np.ndarray, states: np.ndarray, trained_on: bool
     ) -> None:
         column = self.columns[at]
-        texts = cells.as_codes(array) if column.numbered else cells.as_texts(array)
-        texts = pc.utf8_lower(texts) if column.boolean else texts
+        texts = category_texts(array, column)
         codes[:] = pc.index_in(texts, self._vocabularies[at]).to_numpy(zero_copy_only=False)
         # Without its own row, a value that training held twice would be a one-off, and so unknown.
         known = sum(count > 2 for count in column.counts) if trained_on else len(column.values)

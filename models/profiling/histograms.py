@@ -27,11 +27,6 @@ class Histogram(msgspec.Struct, frozen=True):
     shift_limit: float  # a stretch that is further than this from `shares`, in total variation, has drifted
     longest_run: int  # of training rows in one bucket
 
-    def shift(self, counts: Sequence[int]) -> float:
-        """The total variation distance, from 0 to 1, between training and rows with these counts in the buckets."""
-        rows = max(sum(counts), 1)
-        return sum([abs(count / rows - share) for count, share in zip(counts, self.shares)]) / 2
-
 
 def buckets_of(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> np.ndarray:
     """Each cell's bucket; `NULL_BUCKET` if it is null, and `UNCOUNTED` if it is masked."""

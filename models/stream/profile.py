@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dqwatch.models.data import cells
 from dqwatch.models.data.columns import Column
-from dqwatch.models.data.frame import measure, readable
+from dqwatch.models.data.frame import category_texts, measure, readable
 from dqwatch.models.recipe import Role
 from dqwatch.models.stream.hashing import NO_HASH, combined, hash_cells
 from dqwatch.models.stream.identity import Identity
@@ -140,8 +140,7 @@ def values_of(table: pa.Table, column: Column) -> np.ndarray:
     if column.role is not Role.CATEGORY:
         values = measure(array, column.role, column.form)
         return np.where(np.isfinite(values), values, np.nan)
-    texts = cells.as_codes(array) if column.numbered else cells.as_texts(array)
-    codes = pc.index_in(pc.utf8_lower(texts) if column.boolean else texts, _vocabulary(column.values))
+    codes = pc.index_in(category_texts(array, column), _vocabulary(column.values))
     return np.asarray(codes.to_numpy(zero_copy_only=False), float)
 
 
