@@ -10,16 +10,33 @@ Array = Any  # a NumPy array or a tensor
 # Set by hand: a table finds a key faster than a search does, but takes memory for each point of its grid.
 _LONGEST_TABLE = 100_000  # entries
 _GRID_SCALES = (1.0, 10.0, 100.0, 1000.0)  # points a unit, for keys with up to three decimals
+_LEAST_FOR_TABLE = 400  # values; for fewer, the calls cost more than the search that they save
 
 
 def library_of(array: Array) -> Any:
     """The module whose functions work on this array: `numpy` or `torch`."""
-    return np if isinstance(array, np.ndarray | np.generic) else torch
+    return np if isinstance(array, (np.ndarray, np.generic)) else torch
 
 
 def as_type(array: Array, name: str) -> Array:
     """The array cast to a dtype that both libraries know by this name, such as "int64"."""
-    return array.astype(name) if isinstance(array, np.ndarray) else array.to(getattr(torch, name))
+    return array.astype(name, copy=False) if isinstance(array, np.ndarray) else array.to(getattr(torch, name))
+
+
+def take_rows(array: Array, rows: Array) -> Array:
+    """A contiguous copy of these places on the last axis, which indexing would leave transposed."""
+    return array.take(rows, -1) if isinstance(array, np.ndarray) else array.index_select(-1, rows)
+
+
+def log1p(array: Array) -> Array:
+    """The log of 1 + x, right to the last bit of 1. Without AVX-512, NumPy's own takes seven times as long."""
+    return library_of(array).log(array + 1)
+
+
+def arcsinh(array: Array) -> Array:
+    """By way of the plain logarithm, for the same reason."""
+    xp = library_of(array)
+    return xp.copysign(xp.log(abs(array) + xp.sqrt(array * array + 1)), array)
 
 
 def to_device(array: Array, device: torch.device) -> torch.Tensor:
@@ -89,9 +106,9 @@ class KeyIndex:
         """Each value's index among the keys, or `size` where it is no key."""
         xp = library_of(values)
         own = self._constants.beside(values)
-        inside = xp.where((values >= self._low) & (values <= self._high), values, self._low)
-        if self._scale:
+        if self._scale and len(values) >= _LEAST_FOR_TABLE:
+            inside = xp.where((values >= self._low) & (values <= self._high), values, self._low)
             at = as_type(own.table[as_type(((inside - self._low) * self._scale).round(), "int64")], "int64")
         else:
-            at = xp.searchsorted(own.keys, inside)
+            at = xp.searchsorted(own.keys[:-1], values)
         return xp.where(own.keys[at] == values, at, self.size)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dqwatch.models.constants import FeatureConstants
-from dqwatch.models.data.backend import Array, DeviceArrays, as_type, library_of
+from dqwatch.models.data.backend import Array, DeviceArrays, arcsinh, as_type, library_of, log1p, take_rows
 from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.codebook import (
@@ -19,7 +19,7 @@ from dqwatch.models.features.codebook import (
     slots_of,
 )
 from dqwatch.models.features.nodes import Node, NodeKind
-from dqwatch.models.profiling.relations import Relation, statuses
+from dqwatch.models.profiling.relations import Relation, membership, statuses
 from dqwatch.models.recipe import Role
 
 FEATURES = SCORE, SIZE, FAMILIARITY, BEYOND, OFF_GRID, BROKEN, HELD, *RESIDUALS = range(11)
@@ -49,7 +49,7 @@ class Encoded:
 
     def take(self, rows: Array) -> Encoded:
         """A copy of these rows."""
-        return Encoded(self.tokens[:, rows], self.features[:, :, rows], self.statuses[:, rows])
+        return Encoded(*(take_rows(array, rows) for array in (self.tokens, self.features, self.statuses)))
 
 
 class Encoder:
@@ -76,6 +76,7 @@ class Encoder:
         self.steps = np.array([columns[node.column].step for node in nodes])
         self.rounded = np.array([not columns[node.column].unrounded for node in nodes])
         self.node_of = {node.column: at for at, node in enumerate(nodes) if node.judged}
+        self.members = membership(relations, len(columns))
         self._derived = [at for at, node in enumerate(nodes) if node.kind is not NodeKind.VALUE]
         self.joined = JoinedCodebooks(codebooks)
         self._tables, self._searched = self._tabulate()
@@ -108,7 +109,7 @@ class Encoder:
             **dict(zip(("unit", "mean", "spread"), np.array(scales).T)),
             **dict(zip(("low", "high", "far_low", "far_high"), np.array(scales, np.float32).T[3:])),
         }
-        members = [[n.judged and n.column in relation.members for relation in self.relations] for n in self.nodes]
+        members = [self.members[:, node.column] & node.judged for node in self.nodes]
         tables = DeviceArrays(
             **{name: array[:, None] for name, array in by_node.items()},
             columns=np.array([node.column for node in self.nodes]),
@@ -193,11 +194,11 @@ class Encoder:
 
         features = xp.empty((len(self.nodes), len(FEATURES), len(frame)), dtype=xp.float32, device=values.device)
         measured = as_type(present & own.ordered, "float32")
-        sizes = as_type((xp.arcsinh(values / own.unit) - own.mean) / own.spread, "float32")
-        beyond = xp.log1p(self.constants.beyond_gain * abs(sizes - xp.minimum(xp.maximum(sizes, own.low), own.high)))
+        sizes = as_type((arcsinh(values / own.unit) - own.mean) / own.spread, "float32")
+        beyond = log1p(self.constants.beyond_gain * abs(sizes - xp.minimum(xp.maximum(sizes, own.low), own.high)))
         sizes = xp.minimum(xp.maximum(sizes, own.far_low), own.far_high) * measured
         features[:, SCORE] = scores = own.scores[slots] * measured
-        features[:, SIZE] = xp.arcsinh(sizes)
+        features[:, SIZE] = arcsinh(sizes)
         features[:, FAMILIARITY] = own.familiarity[int(trained_on)][slots] * present
         features[:, BEYOND] = beyond.clip(max=self.constants.beyond_limit) * measured
         features[:, OFF_GRID] = ((abs(steps - whole) > _GRID_NOISE) & own.rounded) * measured
@@ -207,7 +208,7 @@ class Encoder:
         features[:, HELD] = xp.sqrt(own.membership @ as_type(status > 0, "float32"))
         for at, source, regression in zip(RESIDUALS[::2], (scores, sizes), own.regressions):
             misses = as_type(regression[:, :-1] @ as_type(source, "float64") + regression[:, -1:], "float32") * present
-            features[:, at + 1] = logs = xp.log1p(abs(misses))
+            features[:, at + 1] = logs = log1p(abs(misses))
             features[:, at] = xp.copysign(logs, misses)
         return Encoded(xp.where(present, own.tokens[slots], states), features, status)
 

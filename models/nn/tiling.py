@@ -11,7 +11,7 @@ from dqwatch.models.data.backend import Array, to_device, to_host
 Network = Callable[..., tuple[Tensor, ...]]
 
 # Both are set by hand. Where two tiles differ in their arithmetic, they do so in one row of twenty or more.
-_SHORT_TILES = (32, 64, 128)
+_SHORT_TILES = (16, 32, 64, 128, 192, 256)
 _TRIAL_ROWS = 256
 
 

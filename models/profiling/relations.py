@@ -213,12 +213,22 @@ def statuses(relations: Sequence[Relation], values: Array) -> Array:
     return library_of(values).stack(found) if found else as_type(values[:0], "int8")
 
 
+def membership(relations: Sequence[Relation], columns: int) -> np.ndarray:
+    """[relation, column]: a mask of each relation's members."""
+    members = np.zeros((len(relations), columns), bool)
+    for own, relation in zip(members, relations):
+        own[list(relation.members)] = True
+    return members
+
+
+def cells_in(members: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """[column, row]: a mask of the `members` [relation, column] of the relations that are `chosen` [relation, row]."""
+    return np.asarray(np.matmul(members.T, chosen, dtype=np.float32) > 0)
+
+
 def in_broken_relation(relations: Sequence[Relation], found: np.ndarray, columns: int) -> np.ndarray:
     """[column, row]: a mask of the cells that are members of a broken relation, from the statuses that were `found`."""
-    broken = np.zeros((columns, found.shape[1]), bool)
-    for relation, status in zip(relations, found):
-        broken[list(relation.members)] |= status < 0
-    return broken
+    return cells_in(membership(relations, columns), found < 0)
 
 
 def share_holding(relation: Relation, values: np.ndarray) -> float:

@@ -9,8 +9,9 @@ from dqwatch.models.causes.base import Diagnoses
 from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.detection.cascade import Cascade
-from dqwatch.models.detection.suspects import UNSEEN_STATES, Suspects
+from dqwatch.models.detection.suspects import Suspects, is_unseen
 from dqwatch.models.policy import Certainty
+from dqwatch.models.profiling.relations import cells_in
 from dqwatch.models.recipe import Role
 from dqwatch.models.repair.diagnosis import with_repairs
 from dqwatch.models.repair.witnesses import Witness, witnessed
@@ -91,7 +92,7 @@ def _defer_to_the_unexplained(suspects: Suspects, found: Diagnoses) -> None:
 
     categories = np.array([column.role is Role.CATEGORY for column in columns])[:, None]
     routine = np.array([*map(is_routinely_new, columns)])[:, None]
-    unknown = categories & np.isin(states, UNSEEN_STATES)
+    unknown = categories & is_unseen(states)
     with_witness = np.minimum(least(unknown & ~routine), least(strange).clip(min=Certainty.LIKELY)).tolist()
     without = least(unknown).tolist()
     for (at, row), diagnosis in found.items():
@@ -118,13 +119,11 @@ def _verify(suspects: Suspects, cascade: Cascade, found: Diagnoses, witnesses: S
     }
     rows = np.array([row for row, _ in trials])
     unclear, scores, statuses = cascade.second_look(with_repairs(suspects.frame.take(rows), np.arange(len(rows)), made))
-    doubtful = scores > _STILL_WRONG
-    relations = suspects.encoder.relations
-    for relation, before, after in zip(relations, suspects.statuses[:, rows], statuses):
-        doubtful[list(relation.members)] |= (after < 0) & (before >= 0)
-    disputed = np.zeros_like(doubtful)
-    for witness in witnesses:
-        disputed[list(relations[witness.relation].members)] |= statuses[witness.relation] < 0
+    members = suspects.encoder.members
+    broken = statuses < 0
+    doubtful = (scores > _STILL_WRONG) | cells_in(members, broken & (suspects.statuses[:, rows] >= 0))
+    of_witnesses = [witness.relation for witness in witnesses]
+    disputed = cells_in(members[of_witnesses], broken[of_witnesses])
     clear = np.asarray(~doubtful.any(0))
     clear[unclear] = False
     for (column, row), diagnosis in found.items():

@@ -9,8 +9,8 @@ from dqwatch.models.causes.base import Diagnoses
 from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.names import names_a_code
-from dqwatch.models.detection.suspects import UNSEEN_STATES, Suspects
-from dqwatch.models.profiling.relations import FunctionalDependency, Product, Relation, Sum
+from dqwatch.models.detection.suspects import Suspects, is_unseen
+from dqwatch.models.profiling.relations import FunctionalDependency, Product, Relation, Sum, cells_in
 from dqwatch.models.recipe import Role
 
 # These are set by hand, and checked on untouched records of public streams.
@@ -81,8 +81,8 @@ def witnessed(suspects: Suspects, repairs: Diagnoses, witnesses: Sequence[Witnes
     values = np.array([repair.value for repair in repairs.values()], float)
     partners = np.array([-1 if repair.partner is None else repair.partner for repair in repairs.values()], int)
     negated = np.array([repair.reason is Reason.SIGN for repair in repairs.values()], bool)
-    filled = np.isin(suspects.frame.states[columns, rows], (CellState.NULL, CellState.INVALID))
-    unseen = np.isin(suspects.frame.states[columns, rows], UNSEEN_STATES)
+    states = suspects.frame.states[columns, rows]
+    filled = (states == CellState.NULL) | (states == CellState.INVALID)
     steps = np.array([column.step for column in suspects.encoder.columns])[columns]
     margins = margins_of(steps, values, filled)
     trials = suspects.frame.values[:, rows]
@@ -90,26 +90,31 @@ def witnessed(suspects: Suspects, repairs: Diagnoses, witnesses: Sequence[Witnes
     doubts = scores[columns, each]
     scores[columns, each] = -np.inf
 
-    relations = [suspects.encoder.relations[witness.relation] for witness in witnesses]
-    for witness, relation in zip(witnesses, relations):  # a cell that another witness disputes vouches for nothing
-        apart = ~np.isin(columns, relation.members) & ~np.isin(partners, relation.members)
-        scores[np.ix_(relation.members, apart & (suspects.statuses[witness.relation, rows] < 0))] = np.inf
+    # Arrays by witness and column, or by witness and repair
+    places = np.array([witness.relation for witness in witnesses], int)
+    members = suspects.encoder.members[places]
+    statuses = suspects.statuses[places][:, rows]
+    has_cell = members[:, columns]
+    has_partner = members[:, partners] & (partners >= 0)
+    # A cell that another witness disputes vouches for nothing.
+    scores[cells_in(members, ~has_cell & ~has_partner & (statuses < 0))] = np.inf
+    candidates = has_cell & ~has_partner & (statuses <= 0)
 
     def holds(relation: Relation, offset: np.ndarray | float) -> np.ndarray:
         trials[columns, each] = values + offset
         return np.asarray(relation.status(trials) > 0)
 
     found = np.zeros(len(rows), bool)
-    for witness, relation in zip(witnesses, relations):
-        members = list(relation.members)
-        gives = np.isin(columns, members)
+    for at in np.flatnonzero(candidates.any(1)).tolist():
+        witness = witnesses[at]
+        relation = suspects.encoder.relations[witness.relation]
+        gives = candidates[at]
         if isinstance(relation, FunctionalDependency):
             # It reads one way only; and a refund has the list price too, but for its sign.
-            gives = (columns == relation.target) & ~negated
+            gives &= (columns == relation.target) & ~negated
             if gives.any() and _may_gain_values(relation, suspects.encoder.columns):
-                gives &= ~unseen
-        gives &= (suspects.statuses[witness.relation, rows] <= 0) & ~np.isin(partners, members)
-        gives &= scores[members].max(0) <= doubts - _LEAST_LEAD
+                gives &= ~is_unseen(states)
+        gives &= scores[members[at]].max(0) <= doubts - _LEAST_LEAD
         gives &= ~filled | (witness.exceptions <= _MOST_EXCEPTIONS_TO_FILL)
         if gives.any():
             found |= gives & holds(relation, 0.0) & ~holds(relation, margins) & ~holds(relation, -margins)
