@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
@@ -33,6 +34,7 @@ _EXACT_SECONDS = LARGEST_EXACT / _TICKS["us"]
 # rightly from 1973 to the year 5138.
 _EPOCH_UNIT_LIMITS = (1e11, 1e14, 1e17)
 _CACHED_NULL_SETS = 4096  # set by hand: more than the columns of a few of the widest models
+_CONTAINERS = list | dict | tuple | np.ndarray
 _ARROW_TYPES: list[tuple[set[type], pa.DataType]] = [
     ({int}, pa.int64()),
     ({int, float}, pa.float64()),
@@ -62,7 +64,7 @@ def text_of(value: Any) -> str | None:
         return "true" if value else "false"
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, list | dict | tuple | np.ndarray):
+    if isinstance(value, _CONTAINERS):
         try:
             return _encode_json(value).decode()
         except UnicodeError, RecursionError:
@@ -82,6 +84,10 @@ def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
                 return pa.array(values, arrow_type, from_pandas=False)
             except pa.ArrowInvalid, OverflowError, UnicodeError:
                 break
+    if present <= {list, dict}:
+        with suppress(UnicodeError, RecursionError):
+            texts = [None if value is None else _encode_json(value) for value in values]
+            return pa.array(texts, pa.binary()).view(pa.string())
     return pa.array(map(text_of, values), pa.string(), size=len(values))
 
 

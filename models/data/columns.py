@@ -10,6 +10,7 @@ from dqwatch.models.data.forms.catalogue import Form
 from dqwatch.models.recipe import Role
 
 CONTAINER_ROLES = (Role.ARRAY, Role.TUPLE, Role.MAP, Role.JSON)
+_NUMERIC_ROLES = (Role.NUMBER, Role.COUNTER)
 
 
 class CellState:
@@ -104,7 +105,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def numeric(self) -> bool:
         """Whether a frame holds its cells as their own numbers, and not as codes or seconds."""
-        return self.role in (Role.NUMBER, Role.COUNTER)
+        return self.role in _NUMERIC_ROLES
 
     @property
     def holds_numbers(self) -> bool:

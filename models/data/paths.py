@@ -5,7 +5,7 @@ import msgspec
 Step = str | int  # a key of an object, or a place in an array
 
 
-class FieldPath(msgspec.Struct, frozen=True, gc=False):
+class FieldPath(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """A field that a format's reader knows by its dotted name, and the steps to a value inside that field.
 
     There are steps only where the field is a container: an array, a map, or text that holds JSON or a point.

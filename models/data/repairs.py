@@ -12,6 +12,7 @@ from dqwatch.models.data.forms.catalogue import DurationForm, NumberForm
 from dqwatch.models.data.paths import FieldPath
 
 Value = int | float | str | bool | None
+_WRITTEN_FORMS = NumberForm | DurationForm
 
 
 class Repair(msgspec.Struct, frozen=True, gc=False):
@@ -33,6 +34,8 @@ class Repair(msgspec.Struct, frozen=True, gc=False):
 
 def withdraw(repairs: Sequence[Repair], refused: Sequence[Repair]) -> list[Repair]:
     """A record's repairs less those that its format has `refused`, and less the other half of each such swap."""
+    if not refused:
+        return [*repairs]
     paths = {path for repair in refused for path in (repair.path, repair.swap_with)}
     return [repair for repair in repairs if repair.path not in paths]
 
@@ -49,7 +52,7 @@ def value_of(column: Column, held: float | None, like: str | None = None) -> Val
     """
     if held is None or math.isnan(held):
         return None
-    if isinstance(column.form, NumberForm | DurationForm):
+    if isinstance(column.form, _WRITTEN_FORMS):
         return column.form.write(float(held), like)
     if column.numeric:
         return int(held) if column.decimals == 0 and held % 1 == 0 and abs(held) < LARGEST_EXACT else float(held)

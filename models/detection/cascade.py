@@ -15,13 +15,14 @@ from dqwatch.models.nn.dquag import DQuaG
 from dqwatch.models.nn.prefilter import Prefilter
 from dqwatch.models.nn.tiling import CpuTiles
 
-# How many rows the CPU works on at once, set by hand. A tile's activations should stay in cache, and a batch with few
-# suspects should pay for little padding.
+# How many rows the CPU works on at once, set by hand. A larger tile spreads the cost of each call, until its
+# activations no longer stay in cache.
 _TILE_CELLS = 5000
 _TILE_STEP = 64
-_LARGEST_TILE = 128
-_MOST_TILE_STEPS = 4  # the prefilter's tile is twice these steps, as its activations are small
-_BLOCK = 2048
+_MOST_TILE_STEPS = 8
+_PREFILTER_TILES = 4  # its tile is so many of DQuaG's, as its activations are small
+_BLOCK_TILES = 4  # of the prefilter, which are encoded at once
+_LARGEST_CDC_TILE = 128
 _REPAIR_TILE = 32  # the repair decoder's output is as wide as the largest codebook
 # These bound the memory of a batch, and are set by hand too.
 _CELLS_AT_ONCE = 1_200_000
@@ -54,14 +55,15 @@ class Cascade:
         self.prefilter = prefilter and prefilter.cpu().eval()
         sizes = encoder.sizes
         fitting = int(np.clip(_TILE_CELLS // len(sizes) // _TILE_STEP, 1, _MOST_TILE_STEPS)) * _TILE_STEP
-        self._token_chances = CpuTiles(cdc.token_chances, _TILE_STEP, sizes, CDC_INPUTS)
+        self._block = _BLOCK_TILES * _PREFILTER_TILES * fitting
+        self._token_chances = CpuTiles(cdc.token_chances, min(fitting, _LARGEST_CDC_TILE), sizes, CDC_INPUTS)
         self._restorations = CpuTiles(dquag.restorations, _REPAIR_TILE, sizes, len(FEATURES))
         self.stages = Stages(
             encoder,
             constants,
-            CpuTiles(dquag, min(fitting, _LARGEST_TILE), sizes, len(FEATURES)),
+            CpuTiles(dquag, fitting, sizes, len(FEATURES)),
             self._token_chances,
-            prefilter and CpuTiles(prefilter.margins, 2 * fitting, sizes, len(FEATURES)),
+            prefilter and CpuTiles(prefilter.margins, _PREFILTER_TILES * fitting, sizes, len(FEATURES)),
         )
         self.gpu = None if device.type == "cpu" else GpuScorer(encoder, constants, dquag, cdc, device, prefilter)
         on_cpu = min(_CELLS_AT_ONCE // len(encoder.columns), _MOST_ROWS_AT_ONCE)
@@ -92,8 +94,8 @@ class Cascade:
             )
             if len(kept := np.flatnonzero(row_scores > above)):
                 at = at[kept]
-                by_node = self.stages.by_node(chances.take(kept, 1))
-                yield Scores(passed[at], row_scores[kept], cell_scores[:, kept], encoded.statuses[:, at], by_node)
+                chances = chances if len(kept) == len(row_scores) else chances.take(kept, 1)
+                yield Scores(passed[at], row_scores[kept], cell_scores[:, kept], encoded.statuses[:, at], chances)
 
     def second_look(self, frame: Frame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A quick check of repaired rows, without CDC.
@@ -113,11 +115,11 @@ class Cascade:
     ) -> tuple[np.ndarray, Encoded, np.ndarray, np.ndarray]:
         """The rows that need a closer look, with their encoding and scores by rule; and all rows' statuses."""
         parts = []
-        for index, block in enumerate(frame.batches(_BLOCK) if len(frame) else [frame]):
+        for index, block in enumerate(frame.batches(self._block) if len(frame) else [frame]):
             unclear, encoded, by_rule = self.stages.first_look(block, trained_on)
             rows = np.flatnonzero(unclear)
             kept = (array.take(rows, -1) for array in (encoded.tokens, encoded.features, by_rule))
-            parts.append([rows + index * _BLOCK, *kept, encoded.statuses])
+            parts.append([rows + index * self._block, *kept, encoded.statuses])
         passed, tokens, features, by_rule, statuses = (np.concatenate(own, -1) for own in zip(*parts))
         return passed, Encoded(tokens, features, statuses[:, passed]), by_rule, statuses
 

@@ -72,13 +72,7 @@ class GpuScorer:
                     cells, statuses = np.split(report[2:], [self._columns])
                     own = to_host(torch.cat(chances, 1).index_select(1, to_device(part, self._device)))
                     suspects = offset + rows.take(part)
-                    yield Scores(
-                        suspects,
-                        report[1],
-                        cells.astype(np.float32),
-                        statuses.astype(np.int8),
-                        self._stages.by_node(own),
-                    )
+                    yield Scores(suspects, report[1], cells.astype(np.float32), statuses.astype(np.int8), own)
                 # A block that had more rows in doubt than slots goes on from the last that got one.
                 blocks = [(last + 1, end) for last, (_, end) in zip(rows[:, -1].tolist(), blocks) if last + 1 < end]
 

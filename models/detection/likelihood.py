@@ -1,7 +1,5 @@
 """What the rest of a row says that one of its cells should hold."""
 
-from functools import cached_property
-
 import numpy as np
 
 from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN, Nodes
@@ -21,13 +19,15 @@ _STANDS_OUT = 0.2  # the chance from which the likeliest value is a better guess
 class Likelihood:
     """CDC's predictions for some rows, taken down from tokens to single values."""
 
-    def __init__(self, encoder: Encoder, chances: list[np.ndarray]) -> None:
+    def __init__(self, encoder: Encoder, chances: np.ndarray) -> None:
+        """`chances` [token, row] are CDC's `token_chances`."""
         self.encoder = encoder
-        self.chances = chances
+        self._chances = chances
 
-    @cached_property
-    def _joined_chances(self) -> np.ndarray:
-        return np.concatenate(self.chances)
+    def of_tokens(self, node: int) -> np.ndarray:
+        """[token, row]: the log chances of one node's tokens."""
+        first = self.encoder.joined.first_tokens[node]
+        return self._chances[first : first + self.encoder.sizes[node]]
 
     def of_number(self, nodes: Nodes, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The log chance that a clean cell holds exactly these values."""
@@ -36,7 +36,7 @@ class Likelihood:
         known = np.isfinite(values)
         values, off_grid = snapped(np.where(known, values, 0), steps)
         slots = self.encoder.slots(nodes, values)
-        of_token = self._joined_chances[books.first_tokens[nodes] + books.tokens[slots], rows]
+        of_token = self._chances[books.first_tokens[nodes] + books.tokens[slots], rows]
         chance = of_token + books.log_share(nodes, values, slots, steps)
         return np.where(known, chance + _OFF_GRID * self.encoder.rounded[nodes] * off_grid, -np.inf)
 
@@ -63,11 +63,11 @@ class Likelihood:
         """The log chance that a clean cell of this row holds the category with this code."""
         book = self.encoder.codebooks[node]
         token = book.tokens[2 * code + 1]
-        return float(self.chances[node][token, row] + np.log(book.counts[2 * code + 1] / book.token_counts[token]))
+        return float(self.of_tokens(node)[token, row] + np.log(book.counts[2 * code + 1] / book.token_counts[token]))
 
     def _over_values(self, node: int, rows: np.ndarray, hints: np.ndarray | None = None) -> np.ndarray:
         book = self.encoder.codebooks[node]
-        logs = self.chances[node][:, rows].astype(float)
+        logs = self.of_tokens(node)[:, rows].astype(float)
         logs = logs if hints is None else (logs + hints[: book.size]) / 2
         weights = np.exp(logs - logs.max(0)) * (book.token_counts[:, None] > 0) + TINY
         weights[:FIRST_VALUE_TOKEN] = 0

@@ -28,7 +28,7 @@ class Scores:
     rows: np.ndarray  # [suspect]
     cells: np.ndarray  # [column, suspect]
     statuses: np.ndarray  # [relation, suspect]
-    chances: Chances  # given the cells that are not in doubt
+    chances: np.ndarray  # [token, suspect]: CDC's `token_chances`, given the cells that are not in doubt
 
 
 class Stages:

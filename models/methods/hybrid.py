@@ -18,7 +18,7 @@ from dqwatch.models.detection import conformal
 from dqwatch.models.detection.cascade import Cascade
 from dqwatch.models.detection.likelihood import Likelihood
 from dqwatch.models.detection.prediction_sets import Expected, PredictionSets, describe_sizes
-from dqwatch.models.detection.stages import Chances, Scores
+from dqwatch.models.detection.stages import Scores
 from dqwatch.models.detection.suspects import Suspects
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.graph import named_pairs
@@ -158,7 +158,7 @@ class Hybrid:
         diagnoses = diagnose(suspects, self.cascade)
         grade(suspects, diagnoses, self.cascade, self.settings.witnesses, self.settings.held_back)
         p_values = conformal.p_values(self.reference, cell_scores - cell_scores.max(0) + scores.rows)
-        expected = self._expected(suspects.flagged, scores.chances)
+        expected = self._expected(suspects)
         found = _described(suspects, diagnoses, p_values, expected)
         for row in np.flatnonzero(unreported).tolist():
             cells = found[suspects.origins.item(row)]
@@ -167,13 +167,14 @@ class Hybrid:
             last.finding = msgspec.structs.replace(last.finding, explanation=explanation)
         return found
 
-    def _expected(self, flagged: np.ndarray, chances: Chances) -> dict[tuple[int, int], Expected]:
+    def _expected(self, suspects: Suspects) -> dict[tuple[int, int], Expected]:
         """The prediction set of each flagged cell, by column and row."""
         expected: dict[tuple[int, int], Expected] = {}
-        for column, node in self.cascade.encoder.node_of.items():
-            if rows := np.flatnonzero(flagged[column]).tolist():
-                sets = self.sets.expected(node, chances[node][:, rows])
-                expected |= zip([(column, row) for row in rows], sets)
+        node_of = self.cascade.encoder.node_of
+        for column in node_of.keys() & np.flatnonzero(suspects.flagged.any(1)).tolist():
+            rows = np.flatnonzero(suspects.flagged[column])
+            sets = self.sets.expected(node_of[column], suspects.likelihood.of_tokens(node_of[column]).take(rows, 1))
+            expected |= zip([(column, row) for row in rows.tolist()], sets)
         return expected
 
 

@@ -6,40 +6,37 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqwatch.models.data.backend import Array, to_device, to_host
+from dqwatch.models.data.backend import Array, library_of, to_device, to_host
 
 Network = Callable[..., tuple[Tensor, ...]]
 
 # Both are set by hand. Where two tiles differ in their arithmetic, they do so in one row of twenty or more.
-_SHORT_TILES = (16, 32, 64, 128, 192, 256)
-_TRIAL_ROWS = 256
+_SHORT_TILES = (16, 32, 64, 128, 192, 256, 384, 512, 1024)
+_LEAST_TRIAL_ROWS = 256
+_CPU = torch.device("cpu")
 
 
 @torch.inference_mode()
-def tiled(network: Network, device: torch.device, tile: int, *arrays: Array) -> list[Tensor]:
-    """A network's outputs for these arrays, left on the device. Rows are the last axis."""
+def run_tiled(
+    network: Network, device: torch.device, tile: int, *arrays: Array, last_tile: int | None = None
+) -> list[np.ndarray]:
+    """A network's outputs for these arrays, whose last axis is the row. Rows that fill no tile get the `last_tile`."""
     rows = arrays[0].shape[-1]
-    tensors = [to_device(array, device) for array in arrays]
-    if rows <= tile:
-        return [part[..., :rows] for part in network(*(padded(tensor, tile) for tensor in tensors))]
-    results: list[Tensor] = []
-    for start in range(0, rows, tile):
-        parts = network(*(padded(tensor[..., start : start + tile], tile) for tensor in tensors))
-        results = results or [part.new_empty(*part.shape[:-1], rows) for part in parts]
-        for result, part in zip(results, parts):
-            result[..., start : start + tile] = part[..., : rows - start]
-    return results
+    pieces = []
+    for start in range(0, max(rows, 1), tile):
+        size = last_tile if last_tile and rows - start < tile else tile
+        inputs = (to_device(padded(array[..., start : start + tile], size), device) for array in arrays)
+        pieces.append([to_host(output)[..., : rows - start] for output in network(*inputs)])
+    return pieces[0] if len(pieces) == 1 else [np.concatenate(own, -1) for own in zip(*pieces)]
 
 
-def padded(tensor: Tensor, rows: int) -> Tensor:
-    """Contiguous, and filled up with zeros to so many rows."""
-    missing = rows - tensor.shape[-1]
-    return (torch.constant_pad_nd(tensor, (0, missing)) if missing else tensor).contiguous()
-
-
-def run_tiled(network: Network, device: torch.device, tile: int, *arrays: Array) -> list[np.ndarray]:
-    """The outputs of `tiled`, as NumPy arrays."""
-    return [to_host(result) for result in tiled(network, device, tile, *arrays)]
+def padded(array: Array, rows: int) -> Array:
+    """A contiguous copy, filled up with zeros to so many rows."""
+    given = array.shape[-1]
+    copy = library_of(array).empty((*array.shape[:-1], rows), dtype=array.dtype, device=array.device)
+    copy[..., :given] = array
+    copy[..., given:] = 0
+    return copy
 
 
 class CpuTiles:
@@ -58,17 +55,17 @@ class CpuTiles:
 
     def __call__(self, tokens: np.ndarray, features: np.ndarray) -> list[np.ndarray]:
         """The network's outputs."""
-        fitting = (short for short in _SHORT_TILES if tokens.shape[1] <= short < self._tile)
-        return self._run(next(filter(self._is_exact, fitting), self._tile), tokens, features)
-
-    def _run(self, tile: int, tokens: np.ndarray, features: np.ndarray) -> list[np.ndarray]:
-        return run_tiled(self._network, torch.device("cpu"), tile, tokens, features)
+        rest = tokens.shape[1] % self._tile
+        fitting = (short for short in _SHORT_TILES if 0 < rest <= short < self._tile)
+        last_tile = next(filter(self._is_exact, fitting), None)
+        return run_tiled(self._network, _CPU, self._tile, tokens, features, last_tile=last_tile)
 
     def _is_exact(self, short: int) -> bool:
         if short not in self._agrees:
             rng = np.random.default_rng(0)
-            tokens = rng.integers(np.array(self._sizes)[:, None], size=(len(self._sizes), _TRIAL_ROWS))
-            features = rng.standard_normal((len(tokens), self._features, _TRIAL_ROWS), np.float32)
-            outputs = (self._run(tile, tokens, features) for tile in (short, self._tile))
+            rows = max(short, _LEAST_TRIAL_ROWS)
+            tokens = rng.integers(np.array(self._sizes)[:, None], size=(len(self._sizes), rows))
+            features = rng.standard_normal((len(tokens), self._features, rows), np.float32)
+            outputs = (run_tiled(self._network, _CPU, tile, tokens, features) for tile in (short, self._tile))
             self._agrees[short] = all(map(np.array_equal, *outputs))
         return self._agrees[short]

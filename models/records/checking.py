@@ -183,7 +183,7 @@ class Checker:
 
     def _repair_by_sums(self, part: Part, rows: np.ndarray, frame: Frame, own: Assessment) -> None:
         """A parent that has a finding of its own vouches for nothing."""
-        clean = np.setdiff1d(np.arange(len(rows)), [*own.findings]) if part.aggregates else rows[:0]
+        clean = np.delete(np.arange(len(rows)), [*own.findings]) if part.aggregates else rows[:0]
         for name in dict.fromkeys(aggregate.level for aggregate in part.aggregates):
             if (assessment := self._by_level.get(name)) and assessment.findings:
                 items = self._records.levels[name]

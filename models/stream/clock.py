@@ -26,13 +26,21 @@ class EventClock(msgspec.Struct):
         padded = np.concatenate([self.recent, times[known]])
         if not known.any():
             return np.full(len(times), self.now)
-        medians = np.sort(sliding_window_view(padded, _WITNESSES), axis=1)[:, _WITNESSES // 2]
+        medians = _running_medians(padded)
         self.recent = padded[1 - _WITNESSES :].tolist()
         self.behind = self.behind + len(medians) if medians.max() < self.now - DAY else 0
         start = self.now if self.behind <= _MOST_BEHIND else medians[0]
         clocks = np.maximum.accumulate(np.concatenate([[start], medians]))
         self.now = float(clocks[-1])
         return clocks[np.cumsum(known)]
+
+
+def _running_medians(times: np.ndarray) -> np.ndarray:
+    """The median of each `_WITNESSES` in a row. Times that are in order, as most are, need no sorting."""
+    middle = _WITNESSES // 2
+    if (times[1:] >= times[:-1]).all():
+        return times[middle:-middle]
+    return np.sort(sliding_window_view(times, _WITNESSES), axis=1)[:, middle]
 
 
 def spoken(seconds: float) -> str:

@@ -16,7 +16,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, the usual mu
 _HALF = np.uint64(32)
 
 
-def hash_keys(keys: Sequence[bytes | None] | np.ndarray) -> np.ndarray:
+def hash_keys(keys: Sequence[bytes | None]) -> np.ndarray:
     """A hash for each, and `NO_HASH` for one that is null or empty."""
     hashes = np.array([xxh3_64_intdigest(key or b"") for key in keys], np.uint64)
     hashes[hashes == _EMPTY] = NO_HASH
@@ -26,7 +26,7 @@ def hash_keys(keys: Sequence[bytes | None] | np.ndarray) -> np.ndarray:
 def hash_cells(array: pa.Array, column: Column) -> np.ndarray:
     """The same for a column's cells. A whole number has one hash, whether it comes as a number or as text."""
     texts = cells.as_codes(array) if column.numbered or cells.is_number(array.type) else cells.as_texts(array)
-    return hash_keys(texts.view(pa.binary()).to_numpy(zero_copy_only=False))
+    return hash_keys(texts.view(pa.binary()).to_pylist())
 
 
 def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:

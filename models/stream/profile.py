@@ -130,8 +130,8 @@ def _array(table: pa.Table, column: Column) -> pa.Array:
 
 
 @lru_cache(maxsize=_CACHED_VOCABULARIES)
-def _vocabulary(values: tuple[str, ...]) -> pa.Array:
-    return pa.array(values, pa.string())
+def _vocabulary(values: tuple[str, ...]) -> pc.SetLookupOptions:
+    return pc.SetLookupOptions(pa.array(values, pa.string()))
 
 
 def values_of(table: pa.Table, column: Column) -> np.ndarray:
@@ -140,7 +140,7 @@ def values_of(table: pa.Table, column: Column) -> np.ndarray:
     if column.role is not Role.CATEGORY:
         values = measure(array, column.role, column.form)
         return np.where(np.isfinite(values), values, np.nan)
-    codes = pc.index_in(category_texts(array, column), _vocabulary(column.values))
+    codes = pc.call_function("index_in", [category_texts(array, column)], _vocabulary(column.values))
     return np.asarray(codes.to_numpy(zero_copy_only=False), float)
 
 

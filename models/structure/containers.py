@@ -18,6 +18,14 @@ def parsed(value: Any) -> Any:
         return _parsed_leniently(value)
 
 
+def all_parsed(values: list[Any]) -> list[Any] | None:
+    """What each value holds, if all are strings of strict JSON. That costs half of asking `parsed` for each."""
+    try:
+        return [*map(_decode, values)]
+    except TypeError, ValueError, RecursionError:
+        return None
+
+
 def _parsed_leniently(text: str) -> Any:
     """Producers write NaN and Infinity, which is a fault of one value and not of its container."""
     try:

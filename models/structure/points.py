@@ -18,8 +18,8 @@ def coordinate_spans(text: str) -> list[tuple[int, int]] | None:
 
 def coordinates(text: str) -> list[float] | None:
     """A point's coordinates in the order in which they are written. None if the text is no point."""
-    spans = coordinate_spans(text)
-    return [float(text[start:end]) for start, end in spans] if spans else None
+    match = _POINT.fullmatch(text)
+    return [*map(float, match.groups()[: match.lastindex])] if match else None
 
 
 def is_evidently_a_point(text: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress, repeat
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from dqwatch.models.data import cells
 from dqwatch.models.data.columns import Column
 from dqwatch.models.data.frame import readable
 from dqwatch.models.data.paths import FieldPath
-from dqwatch.models.structure.containers import parsed
+from dqwatch.models.structure.containers import all_parsed, parsed
 from dqwatch.models.structure.layout import ITEM, KEY, RECORDS, VALUE, Layout, Nest, NestKind
 from dqwatch.models.structure.points import coordinates
 
@@ -105,7 +105,7 @@ def shred(layout: Layout, table: pa.Table, withheld: Mapping[str, np.ndarray] | 
         array = records.array(nest.name)
         unknown = (withheld or {}).get(nest.name, np.zeros(len(records), bool))
         rows = np.flatnonzero(~cells.nulls(array) & ~unknown)
-        shredder.spread(nest, records, rows, cells.as_texts(array.take(rows)).to_pylist())
+        shredder.spread(nest, records, rows, cells.as_texts(array if len(rows) == len(array) else array.take(rows)).to_pylist())
         records.sizes[nest.name][unknown] = WITHHELD
     return Shreds(shredder.levels, shredder.items > MAX_ITEMS, shredder.new_fields)
 
@@ -133,15 +133,18 @@ class _Shredder:
         else:
             self._note_new_fields(nest, level, rows, containers)
             for key, inner in nest.inner.items():
-                self.spread(inner, level, rows, [one.get(key) for one in containers])
+                self.spread(inner, level, rows, [*map(dict.get, containers, repeat(key))])
 
     def _opened(self, nest: Nest, level: Level, rows: np.ndarray, values: list[Any]) -> tuple[np.ndarray, list[Any]]:
         """The rows that do have a container of the nest's kind, and those containers."""
         wanted = list if nest.kind in (NestKind.ARRAY, NestKind.TUPLE) else dict
-        opened = [value if type(value) is wanted else _from_text(value, nest) for value in values]
-        fine = np.array([type(one) is wanted for one in opened], bool)
-        containers: list[Any] = opened if fine.all() else [one for one in opened if type(one) is wanted]
-        if nest.kind is NestKind.MAP:  # a struct has a null for each key that some other row has
+        containers = _from_texts(values, nest) if str in set(map(type, values)) else values
+        fine = np.ones(len(containers), bool)
+        if set(map(type, containers)) != {wanted}:
+            fine[:] = [type(one) is wanted for one in containers]
+            containers = [*compress(containers, fine)]
+        # A struct has a null for each key that some other row has.
+        if nest.kind is NestKind.MAP and None in chain.from_iterable(map(dict.values, containers)):
             containers = [{key: value for key, value in one.items() if value is not None} for one in containers]
         if nest.role:
             level.sizes[nest.name] = sizes = np.full(len(level), ABSENT)
@@ -169,7 +172,7 @@ class _Shredder:
         if nest.kind is NestKind.MAP:
             level.keys = items
             self.spread(nest.inner[KEY], level, everyone, items)
-            self.spread(nest.inner[VALUE], level, everyone, [value for one in containers for value in one.values()])
+            self.spread(nest.inner[VALUE], level, everyone, [*chain.from_iterable(map(dict.values, containers))])
         elif nest.inner:
             self.spread(nest.inner[ITEM], level, everyone, items)
 
@@ -182,5 +185,8 @@ class _Shredder:
                 records += [record] if records[-1:] != [record] else []
 
 
-def _from_text(value: Any, nest: Nest) -> Any:
-    return coordinates(value) if nest.point and type(value) is str else parsed(value)
+def _from_texts(values: list[Any], nest: Nest) -> list[Any]:
+    """The values, with the container in place of each string that holds one."""
+    if nest.point:
+        return [coordinates(value) if type(value) is str else value for value in values]
+    return all_parsed(values) or [*map(parsed, values)]

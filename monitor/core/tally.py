@@ -100,18 +100,21 @@ class Tally:
         times = np.where(np.isnan(records.times), clocks, records.times)
         if not times.any():
             return {}
-        starts, tick = np.unique(times // self._tick * self._tick, return_inverse=True)
+        ticks = np.floor(times / self._tick)
+        order = np.argsort(ticks, kind="stable")
+        firsts = np.flatnonzero(np.diff(ticks[order], prepend=-np.inf))
+        starts = ticks[order[firsts]] * self._tick
         groups = [(WHOLE_STREAM, times > 0), (FLAGGED, records.flagged)]
         groups += members(self._profile, records.kinds, records.codes)
         if self._counts_segments:
             named = {*records.segments.tolist()} - {NONE, OTHER}
             groups += [(SEGMENT_PREFIX + name, records.segments == name) for name in sorted(named)]
-        found: dict[int, dict[str, int]] = {int(start): {} for start in starts.tolist()}
-        by_tick = [*found.values()]
-        for name, mask in groups:
-            counts = np.bincount(tick[mask])
-            for at in np.flatnonzero(counts).tolist():
-                by_tick[at][name] = counts.item(at)
+        names, masks = zip(*groups)
+        counts = np.add.reduceat(np.array(masks).take(order, 1), firsts, axis=1, dtype=int)
+        found = {
+            int(start): {name: count for name, count in zip(names, own) if count}
+            for start, own in zip(starts.tolist(), counts.T.tolist())
+        }
         return {start: counts for start, counts in found.items() if counts and start > 0}
 
     def episodes(self, shown: Sequence[KeyEpisode], progress: dict[int, Progress], now: float) -> list[KeyEpisode]:

@@ -81,6 +81,6 @@ def require_shallow(record: dict[str, Any]) -> None:
     level: list[Any] = [record]
     for _ in range(MAX_DEPTH):
         values = (value for one in level for value in (one.values() if isinstance(one, dict) else one))
-        if not (level := [value for value in values if isinstance(value, dict | list)]):
+        if not (level := [value for value in values if isinstance(value, (dict, list))]):
             return
     raise Unreadable(UnreadableReason.TOO_DEEP)

@@ -117,7 +117,7 @@ class RecordReader:
 
     def _add_irregular(self, record: dict[str, Any], at: int, batch: Batch, rows: Tabulation) -> None:
         """Adds a record that is nested or has other fields than the model's. Notes in `batch` how it differs."""
-        flat = flatten(record, self._paths)
+        flat = record if record.keys() == self._known else flatten(record, self._paths)
         if flat.keys() == self._known:
             rows.usual_cells += self._pick(flat)
             return

@@ -102,7 +102,7 @@ class TypedRecord(ABC):
     def observed(self, path: FieldPath) -> object:
         """Null, a boolean, an integer or a finite float as it is, a time in ISO 8601, and anything else as text."""
         value = self.value(path)
-        plain = isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value))
+        plain = value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
         return value if plain else f"{value.isoformat()}Z" if isinstance(value, datetime) else text_of(value)
 
     def string(self, path: FieldPath) -> str | None:

@@ -100,7 +100,7 @@ def test_a_wide_table_gets_smaller_blocks(model):
 def test_a_short_tile_is_used_only_where_it_gives_the_same_bits():
     def network(tokens, features):
         tiles.append(tokens.shape[1])
-        return (features.sum(0) + (tokens.shape[1] == 32),)
+        return (features.sum(0) + (tokens.shape[1] <= 32),)
 
     tiles = []
     run = CpuTiles(network, 256, [9, 9], 1)

@@ -1,7 +1,7 @@
 """Find the record inside a Debezium change event, a CloudEvent or Kafka Connect's wrapper, and give it its types."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from dqwatch.monitor.formats.paths import Paths
 
 # In a text column, in a binary one as JSON writes it, and in an array.
 _PLACEHOLDERS = pa.array([UNAVAILABLE, UNAVAILABLE_BYTES, f'["{UNAVAILABLE}"]'])
+_MARKS = UNAVAILABLE.encode(), UNAVAILABLE_BYTES.encode()
 _OPERATIONS = ("c", "r", "u", "d", "t", "m")  # Debezium's create, read, update, delete, truncate and message
 _CLOUD_EVENT = {"specversion", "id", "source", "type", "data"}
 
@@ -66,7 +67,7 @@ def unwrap(message: dict[str, Any] | None, known: Paths) -> tuple[Envelope, dict
             envelope.encodings["after"] = DOCUMENT
             envelope.moved = {name: f"after.{name}" for name in known.leaves}
             return envelope, JSON.decode(after.encode(errors="replace"))
-        if isinstance(after, dict | None):
+        if after is None or isinstance(after, dict):
             envelope.root = (*envelope.root, "after")
             message = after
             envelope.schemaless = not schema
@@ -77,9 +78,9 @@ def unwrap(message: dict[str, Any] | None, known: Paths) -> tuple[Envelope, dict
 
 
 def _is_connect_wrapper(message: dict[str, Any]) -> bool:
-    if len(message) != 2 or not isinstance(message.get("payload", ...), dict | None):
+    if len(message) != 2 or not isinstance(message.get("payload", ...), (dict, NoneType)):
         return False
-    return not isinstance(message.get("schema", ""), str | int | float)
+    return not isinstance(message.get("schema", ""), (str, int, float))
 
 
 def _is_change_event(message: dict[str, Any]) -> bool:
@@ -121,9 +122,11 @@ def _apply(kind: FieldType, record: dict[str, Any], prefix: str, source: str, kn
 def _decoded(kind: FieldType, value: Any, path: str, source: str, known: Paths, envelope: Envelope) -> Any:
     if kind.encoding:
         envelope.encodings[source] = kind.encoding
-        with suppress(ValueError):  # it stays as it came, and is a finding
+        try:
             return None if value is None else kind.encoding.read(value)
-    elif isinstance(value, dict):
+        except ValueError:
+            return value  # it stays as it came, and is a finding
+    if isinstance(value, dict):
         _apply(kind, value, f"{path}.", f"{source}.", known, envelope)
     elif isinstance(value, list) and kind.items:
         return [_decoded(kind.items, item, f"{path}[]", f"{source}[]", known, envelope) for item in value]
@@ -133,6 +136,9 @@ def _decoded(kind: FieldType, value: Any, path: str, source: str, known: Paths, 
 def withheld(cells: pa.Array) -> np.ndarray | None:
     """A mask of the cells in which Debezium says that it lacks the value, if there are any."""
     if not pa.types.is_string(cells.type):
+        return None
+    texts = bytes(cells.buffers()[2] or b"")  # a search of all at once spares most columns the lookup
+    if not any(mark in texts for mark in _MARKS):
         return None
     mask = pc.is_in(cells, _PLACEHOLDERS)
     return mask.to_numpy(zero_copy_only=False) if mask.true_count else None

@@ -15,9 +15,11 @@ from dqwatch.monitor.formats.paths import Paths, follow
 
 _MEMBER = re.compile(r'\s*,?\s*"([^"\\]*(?:\\.[^"\\]*)*)"\s*:\s*')
 _SCALAR = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,{}\[\]]+')
+_COLON_AND_SCALAR = re.compile(rf"\s*:\s*({_SCALAR.pattern})")
 _BEFORE_ITEM = re.compile(r"\s*,?\s*")
 _NUMBER = re.compile(NUMBER_PATTERN)
 Span = tuple[int, int]
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
 
@@ -77,9 +79,8 @@ class JsonRecord:
         """Without a scan, where a name in quotes that occurs once before a colon can only be that field."""
         if not (self._flat and name.isidentifier() and self.text.count(quoted := f'"{name}"') == 1):
             return False
-        member = _MEMBER.match(self.text, self.text.index(quoted))
-        if scalar := member and _SCALAR.match(self.text, member.end()):
-            self._spans[name] = scalar.span()
+        if scalar := _COLON_AND_SCALAR.match(self.text, self.text.index(quoted) + len(quoted)):
+            self._spans[name] = scalar.span(1)
         return bool(scalar)
 
     def _scan(self, at: int, prefix: str, parents: Container[str]) -> tuple[dict[str, _Member], int]:
@@ -143,7 +144,7 @@ class JsonRecord:
         if span := self._span(repair.path):
             return *span, new
         key, end = self._place_to_add(repair.path)
-        return (end, end, f",{json.dumps(key, ensure_ascii=False)}:{new}") if end else None
+        return (end, end, f",{_as_json(key)}:{new}") if end else None
 
     def _place_to_add(self, path: FieldPath) -> tuple[Step, int | None]:
         """The key of an absent field, and the end of the last member of its object, if there is one."""
@@ -168,4 +169,4 @@ class JsonRecord:
             return f'"{repair.text}"' if quoted else repr(value)
         if isinstance(value, str) and _NUMBER.match(old) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", value, re.ASCII):
             return value  # a code that this producer writes as a number
-        return json.dumps(value, ensure_ascii=False)
+        return _as_json(value)
