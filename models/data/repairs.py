@@ -34,8 +34,6 @@ class Repair(msgspec.Struct, frozen=True, gc=False):
 
 def withdraw(repairs: Sequence[Repair], refused: Sequence[Repair]) -> list[Repair]:
     """A record's repairs less those that its format has `refused`, and less the other half of each such swap."""
-    if not refused:
-        return [*repairs]
     paths = {path for repair in refused for path in (repair.path, repair.swap_with)}
     return [repair for repair in repairs if repair.path not in paths]
 

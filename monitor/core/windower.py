@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from operator import itemgetter
 
 import numpy as np
@@ -24,6 +25,7 @@ from dqwatch.monitor.settings import Settings
 _CELLS_IN_PATTERN = 6
 _MOST_PATTERNS = 200  # past it, a record of a new pattern counts under its first cell alone
 _MOST_CHANGES = 200
+_CACHED_PATTERNS = 256  # in an incident, most records have the same few
 _STRAY_GAP = 8  # times the median gap; set by hand: a record that is so far ahead of the others is no part of their run
 _MOST_STRAYS = 5
 _FIRST = slice(None, 5)  # records, whose earliest time stands for all of them
@@ -250,10 +252,15 @@ def _cells(verdicts: Verdicts, position: int) -> Cells:
         return ((WHOLE_RECORD, reason.value),)
     if position in verdicts.batch.foreign:
         return ((WHOLE_RECORD, OTHER_SCHEMA),)
-    findings = verdicts.findings[position]
-    distinct = dict.fromkeys((finding.column, finding.reason.value) for finding in findings)
+    return _cells_of(*[(one.column, one.reason, one.rule) for one in verdicts.findings[position]])
+
+
+@lru_cache(maxsize=_CACHED_PATTERNS)
+def _cells_of(*findings: tuple[str, Reason, str | None]) -> Cells:
+    """From the column, reason and rule of each of a record's findings."""
+    distinct = dict.fromkeys((column, reason.value) for column, reason, _ in findings)
     rules = dict.fromkeys(
-        (one.column, f"{RULE_PREFIX}{one.rule}") for one in findings if one.reason is Reason.BROKEN_RULE
+        (column, f"{RULE_PREFIX}{rule}") for column, reason, rule in findings if reason is Reason.BROKEN_RULE
     )
     cells = tuple(distinct)[:_CELLS_IN_PATTERN]
     return cells + tuple(cell for cell in rules if (cell[0], Reason.BROKEN_RULE) in cells)[:_CELLS_IN_PATTERN]

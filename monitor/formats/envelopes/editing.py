@@ -25,8 +25,10 @@ def open_record(codec: Codec, body: bytes, envelope: Envelope | None, paths: Pat
     """The record in a message, ready for repair by the model's own paths. `envelope` is None for a bare record."""
     if envelope and (envelope.encodings or envelope.moved):
         return _EnvelopedRecord(codec, body, envelope, paths)
-    open_message = partial(codec.open, body, envelope.root if envelope else (), paths)
-    return EmbeddingRecord(open_message) if paths.has_containers else open_message()
+    root = envelope.root if envelope else ()
+    if paths.has_containers:
+        return EmbeddingRecord(partial(codec.open, body, root, paths))
+    return codec.open(body, root, paths)
 
 
 class _EnvelopedRecord:

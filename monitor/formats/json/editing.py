@@ -129,22 +129,25 @@ class JsonRecord:
 
     def repaired(self, repairs: Sequence[Repair]) -> Edited:
         """Make the repairs whose value is in this record, or could be added to one of its objects."""
-        edits = {repair.path: self._edit(repair) for repair in repairs}
-        written = withdraw(repairs, [repair for repair in repairs if not edits[repair.path]])
+        written = [*repairs]
+        edits = [*map(self._edit, written)]
+        if None in edits:
+            written = withdraw(repairs, [repair for repair, edit in zip(repairs, edits) if not edit])
+            edits = [*map(self._edit, written)]
         pieces = []
         done = 0
-        for start, end, new in sorted(filter(None, (edits[repair.path] for repair in written))):
+        for start, end, new in sorted(filter(None, edits)):
             pieces += [self.text[done:start], new]
             done = end
         return Edited("".join([*pieces, self.text[done:]]).encode(), written)
 
     def _edit(self, repair: Repair) -> tuple[int, int, str] | None:
         """The text to replace and its replacement, or None if the value has no place."""
-        new = self._token_for(repair)
         if span := self._span(repair.path):
-            return *span, new
-        key, end = self._place_to_add(repair.path)
-        return (end, end, f",{_as_json(key)}:{new}") if end else None
+            start, end = span
+            return start, end, self._token_for(repair, self.text[start:end])
+        key, last = self._place_to_add(repair.path)
+        return (last, last, f",{_as_json(key)}:{self._token_for(repair, '')}") if last else None
 
     def _place_to_add(self, path: FieldPath) -> tuple[Step, int | None]:
         """The key of an absent field, and the end of the last member of its object, if there is one."""
@@ -157,10 +160,10 @@ class JsonRecord:
             return key, None
         return key, max((end for _, end in self._children(span).values()), default=None)
 
-    def _token_for(self, repair: Repair) -> str:
+    def _token_for(self, repair: Repair, old: str) -> str:
+        """The JSON text to write in place of the `old`."""
         if repair.source:
             return self.token(repair.source) or "null"
-        old = self.token(repair.path) or ""
         value = repair.value
         if isinstance(value, JsonText):
             return value
