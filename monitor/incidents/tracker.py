@@ -84,10 +84,18 @@ class Tracker:
         self._listening_since = 0.0
 
     @classmethod
-    def of(cls, model: TrainedModel, stream: str, settings: Settings = FOR_FILES, sees_all: bool = True) -> Tracker:
+    def of(
+        cls,
+        model: TrainedModel,
+        stream: str,
+        settings: Settings = FOR_FILES,
+        sees_all: bool = True,
+        on_kafka: bool = False,
+    ) -> Tracker:
         """A tracker that compares windows with what this model saw in training."""
         tracker = cls(stream, model.usual, {}, settings)
-        tracker.sees_all = tracker.on_kafka = sees_all
+        tracker.sees_all = sees_all
+        tracker.on_kafka = on_kafka
         tracker.use(model)
         return tracker
 

@@ -104,7 +104,6 @@ class Summary:
         self.firings: list[AlertEvent] = []  # the event of each of the `incidents`
         self.notes: list[str] = []
         self.tracker = Tracker.of(model, "file", settings)
-        self.tracker.on_kafka = False
         self.volume: list[EventWindow] = []  # each one window, or several in a row once there are too many to draw
         self._windows_a_point = 1
         self._in_last_point = 0

@@ -15,6 +15,7 @@ from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.models.profiling.histograms import NULL_BUCKET, STRETCH
 from dqwatch.models.records.acceptances import Acceptance, AcceptedNulls, KeyChange
 from dqwatch.models.stream.profile import ALL_TYPES
+from dqwatch.monitor.core.memory.keys import never_follows
 from dqwatch.monitor.core.memory.stream_memory import StreamMemory
 from dqwatch.monitor.core.origins import Origins
 from dqwatch.monitor.core.verdicts import Verdicts, judge, type_names_of
@@ -145,7 +146,7 @@ def _key_changes(model: TrainedModel, evidence: Evidence, alone: Verdicts, found
             (old, one.observed or "")
             for one in own[Reason.IMPOSSIBLE_CHANGE]
             for old in column.values
-            if f'never follows "{old}", which ' in one.explanation
+            if never_follows(old) in one.explanation
         )
         change = KeyChange(
             column.name,

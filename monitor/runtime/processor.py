@@ -87,9 +87,9 @@ class Processor:
         self.memory.keep_only(partitions)
         self._windows.tally.keep_only(partitions)
 
-    def new_tracker(self, sees_all: bool = True) -> Tracker:
-        """A tracker with this stream's model and settings, and no incidents yet."""
-        return Tracker.of(self.model, self.stream, self.settings, sees_all)
+    def new_tracker(self, on_kafka: bool = True) -> Tracker:
+        """A tracker with this stream's model and settings, and no incidents yet. Only on Kafka does it see all of it."""
+        return Tracker.of(self.model, self.stream, self.settings, sees_all=on_kafka, on_kafka=on_kafka)
 
     def step(self, arrivals: Arrivals, now: float, closing: bool = False) -> Step:
         """Take up a changed model, route the messages, and close the windows that are due.

@@ -55,7 +55,7 @@ class Service:
         self._processor = processor
         self._token = token
         self._body_limit = body_limit
-        self._tracker = processor.new_tracker(sees_all=False)
+        self._tracker = processor.new_tracker(on_kafka=False)
         self._thread = ThreadPoolExecutor(1)
         self._events: deque[AlertEvent] = deque(maxlen=_KEPT_EVENTS)
         self._seen = 0  # records since the start

@@ -22,6 +22,11 @@ MOST_EPISODES = 50  # that a window names as going on
 RETIRED_AFTER = WEEK  # of quiet, a key is missed no more
 
 
+def never_follows(last: str) -> str:
+    """The words that name a key's last value in an `impossible_change`, by which `accept` finds it again."""
+    return f'never follows "{last}", which'
+
+
 @dataclass
 class KeyFindings:
     """What a batch's keys show, by position."""
@@ -108,7 +113,7 @@ class KeyChecker:
         return text, {
             Reason.WENT_BACK: f"{column.name} {text} is below the {last} that {key} had before, and it only ever grows",
             Reason.JUMP: f"{column.name} {text} is far from the {last} that {key} had before",
-            Reason.IMPOSSIBLE_CHANGE: f'{column.name} "{text}" never follows "{last}", which {key} had before',
+            Reason.IMPOSSIBLE_CHANGE: f'{column.name} "{text}" {never_follows(last)} {key} had before',
             Reason.STUCK: f"{column.name} has been {text} for {sequences.run[row, at] + 1:,.0f} records of {key}",
         }[reason]
 
