@@ -14,7 +14,7 @@ from dqwatch.models.data.findings import Assessment
 from dqwatch.models.history.faults import History
 from dqwatch.models.methods.description import describe_unkept_values
 from dqwatch.models.policy import SAFE_REPAIRS, RepairPolicy
-from dqwatch.models.profiling.histograms import UNCOUNTED, Histogram, buckets_of
+from dqwatch.models.profiling.histograms import UNCOUNTED, Histogram, buckets_of, edge_table
 from dqwatch.models.recipe import MethodName, Recipe
 from dqwatch.models.records.acceptances import Accepted, Waiver
 from dqwatch.models.records.checking import Cells, Checked, Checker
@@ -219,18 +219,17 @@ class TrainedModel:
         return ((start, table.slice(start, rows)) for start in range(0, table.num_rows, rows))
 
     @cached_property
-    def _counted(self) -> dict[int, list[tuple[int, int]]]:
-        """By the identity of each part, the places there and in the model of the columns that have a histogram."""
+    def _counted(self) -> dict[int, tuple[list[int], np.ndarray, np.ndarray]]:
+        """By the identity of each part, its columns that have a histogram: their places there and here, and edges."""
         places = {name: at for at, name in enumerate(self.names)}
-        return {
-            id(part): [(at, places[part.names[at]]) for at in counted(part.columns, self.by_name)]
-            for part in self._parts_in_use
-            if part.record_type != UNKNOWN_TYPE
-        }
+        found = {}
+        for part in (part for part in self._parts_in_use if part.record_type != UNKNOWN_TYPE):
+            own = counted(part.columns, self.by_name)
+            here = [places[part.names[at]] for at in own]
+            found[id(part)] = own, np.array(here, int), edge_table([self.histograms[place] for place in here])
+        return found
 
     def _bucket(self, cells: Cells, buckets: np.ndarray) -> None:
-        rows = slice(None) if len(cells.records) == buckets.shape[1] else cells.records
-        for at, place in self._counted[id(cells.part)]:
-            buckets[place, rows] = buckets_of(
-                self.histograms[place].edges, cells.frame.values[at], cells.frame.states[at]
-            )
+        own, places, edges = self._counted[id(cells.part)]
+        where = places if len(cells.records) == buckets.shape[1] else (places[:, None], cells.records)
+        buckets[where] = buckets_of(edges, cells.frame.values[own], cells.frame.states[own])

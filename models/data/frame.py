@@ -2,15 +2,13 @@
 
 import math
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dqwatch.models.data import cells
 from dqwatch.models.data.backend import Array
@@ -18,6 +16,7 @@ from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.forms.catalogue import CLOCK, Form
 from dqwatch.models.data.shapes import misshapen
 from dqwatch.models.data.spelling import Speller, template_of
+from dqwatch.models.data.vocabulary import Vocabulary, category_texts
 from dqwatch.models.recipe import Role
 
 UNSEEN = -1.0  # the code of a category that training did not show
@@ -31,17 +30,6 @@ _MOST_OVERLAP = 0.1
 # Columns are read side by side in a block as large as only a GPU takes, which would otherwise wait for one core.
 _LEAST_ROWS_FOR_THREADS = 32_768
 _THREADS = min((os.cpu_count() or 1) // 2, 8)
-
-
-def _integer_spelt(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", text) and -(2**63) <= int(text) < 2**63 else None
-
-
-# The value of each type that is spelt as a given text, or None.
-_READERS: dict[pa.DataType, Callable[[str], object]] = {
-    pa.bool_(): {"true": True, "false": False}.get,
-    pa.int64(): _integer_spelt,
-}
 
 
 @dataclass
@@ -78,12 +66,6 @@ def measure(array: pa.Array, role: Role, form: Form | None) -> np.ndarray:
     return cells.as_times(array) if role is Role.TIME else cells.as_numbers(array)
 
 
-def category_texts(array: pa.Array, column: Column) -> pa.Array:
-    """A category's cells, spelt as its known values are."""
-    texts = cells.as_codes(array) if column.numbered else cells.as_texts(array)
-    return pc.utf8_lower(texts) if column.boolean else texts
-
-
 def readable(source: pa.Array | pa.ChunkedArray, column: Column | None) -> pa.Array:
     """A table's cells as one plain array. Durations become clocks, unless the column knows them as numbers."""
     if pa.types.is_duration(source.type) and (column is None or column.form):
@@ -99,8 +81,8 @@ class Framer:
         self.columns = columns
         categories = {at: column for at, column in enumerate(columns) if column.role is Role.CATEGORY}
         self.spellers = {at: Speller(column.values, column.look_alikes) for at, column in categories.items()}
-        self.codes = {at: {text: code for code, text in enumerate(c.values)} for at, c in categories.items()}
-        self._vocabularies: dict[tuple[int, pa.DataType], pc.SetLookupOptions] = {}
+        self._vocabularies = {at: Vocabulary(column) for at, column in categories.items()}
+        self.codes = {at: vocabulary.by_text for at, vocabulary in self._vocabularies.items()}
         common = {at: set(column.values[:_COMMON_VALUES]) for at, column in categories.items()}
         # For each category, the columns that hold other things: a new origin may well be an old destination.
         self._strangers = {
@@ -142,47 +124,37 @@ class Framer:
             return False
         values = frame.values[at]
         states = frame.states[at]
+        is_category = column.role is Role.CATEGORY
+        if is_category or not column.shape:
+            values[:] = self._vocabularies[at].codes(array) if is_category else measure(array, column.role, column.form)
+            if not (trained_on or column.blanks or np.count_nonzero(np.isnan(values))):
+                return False
         missing = cells.nulls(array, column.blanks)
-        if column.role is Role.CATEGORY:
-            self._read_category(at, array, missing, values, states, trained_on)
+        if is_category:
+            self._read_unseen(at, array, missing, values, states, trained_on)
         elif column.shape:
             states[misshapen(cells.as_texts(array), column.shape)] = CellState.ODD
             if column.form:
                 states[np.isnan(column.form.read(cells.as_texts(array)))] = CellState.INVALID
         else:
-            values[:] = measure(array, column.role, column.form)
             states[np.isnan(values)] = CellState.INVALID
         if np.count_nonzero(missing):
             states[missing] = CellState.NULL
             values[missing] = np.nan
         return bool(np.count_nonzero(states))
 
-    def _known_codes(self, at: int, array: pa.Array) -> pa.Array:
-        """Each cell's code, or null. Booleans and integers are looked up as they are, which costs less than as text."""
-        kind = array.type
-        if kind not in _READERS:
-            array = category_texts(array, self.columns[at])
-            kind = pa.string()
-        if (at, kind) not in self._vocabularies:
-            known = pa.array(map(_READERS.get(kind, str), self.columns[at].values), kind)
-            self._vocabularies[at, kind] = pc.SetLookupOptions(known, skip_nulls=True)
-        return pc.call_function("index_in", [array], self._vocabularies[at, kind])
-
-    def _read_category(
+    def _read_unseen(
         self, at: int, array: pa.Array, missing: np.ndarray, codes: np.ndarray, states: np.ndarray, trained_on: bool
     ) -> None:
+        """Gives a code and a state to each cell of a category that has a value, and none of the known `codes`."""
         column = self.columns[at]
-        found = self._known_codes(at, array)
-        codes[:] = found.to_numpy(zero_copy_only=False)
-        if not (found.null_count or trained_on):
-            return
         # Without its own row, a value that training held twice would be a one-off, and so unknown.
         known = sum(count > 2 for count in column.counts) if trained_on else len(column.values)
         unseen = np.flatnonzero(~(codes < known) & ~missing)
         if not len(unseen):
             return
         assert column.shape
-        codes[unseen] = np.nan_to_num(codes[unseen], nan=UNSEEN)
+        codes[unseen] = np.fmax(codes[unseen], UNSEEN)
         encoded = category_texts(array.take(unseen), column).dictionary_encode()
         distinct = encoded.dictionary.to_pylist()
         kinds = np.where(misshapen(encoded.dictionary, column.shape), CellState.ODD, CellState.NEW)

@@ -23,6 +23,8 @@ _LONGEST_COMPARED = 400  # characters
 _TEXTS_AT_ONCE = 2048
 _MOST_EDITS = 16
 _MOST_MATCHES = 8  # by edit distance, for one text
+_MOST_RECENT = 1000  # texts of a column, whose matches are kept
+_LONGEST_RECENT = 64  # characters
 
 # Set by hand: the shorter a word, the likelier it is that its neighbour is a real value too. Lower lengths would
 # find more typos, and take more new values for typos.
@@ -119,6 +121,7 @@ class Speller:
         self.values = values
         self.look_alikes = look_alikes
         self.compared = list(values[:_COMPARED_VALUES])
+        self._recent: dict[str, list[SpellingMatch]] = {}
 
     @cached_property
     def _folded(self) -> dict[str, list[int]]:
@@ -134,14 +137,21 @@ class Speller:
 
     def matches(self, texts: list[str]) -> list[list[SpellingMatch]]:
         """For each text, the few known values that it may have been meant as, best first. Never itself."""
-        found: dict[str, list[SpellingMatch]] = {}
-        distinct = [*dict.fromkeys(texts)]
-        for start in range(0, len(distinct), _TEXTS_AT_ONCE):
-            some = distinct[start : start + _TEXTS_AT_ONCE]
+        found = {text: self._recent.get(text) for text in texts}
+        new = [text for text, matches in found.items() if matches is None]
+        for start in range(0, len(new), _TEXTS_AT_ONCE):
+            some = new[start : start + _TEXTS_AT_ONCE]
             cut = [text[:_LONGEST_COMPARED] for text in some]
             distances = process.cdist(cut, self.compared, scorer=OSA.distance, score_cutoff=_MOST_EDITS, dtype=np.uint8)
             found |= zip(some, map(self._matches, some, distances))
-        return [found[text] for text in texts]
+        self._remember({text: found[text] or [] for text in new[:_MOST_RECENT] if len(text) <= _LONGEST_RECENT})
+        return [found[text] or [] for text in texts]
+
+    def _remember(self, found: dict[str, list[SpellingMatch]]) -> None:
+        """A new product or a producer's typo comes again and again. When there are too many, it begins anew."""
+        if len(self._recent) + len(found) > _MOST_RECENT:
+            self._recent = {}
+        self._recent |= found
 
     def _matches(self, text: str, distances: np.ndarray) -> list[SpellingMatch]:
         same = [code for code in self._folded.get(_fold(text), ()) if self.values[code] != text]
@@ -152,15 +162,18 @@ class Speller:
         if len(text) > _LONGEST_COMPARED:
             return []
         most_edits = min(max(1, (len(text) + 1) // _CHARACTERS_PER_EDIT), _MOST_EDITS)
-        close = np.flatnonzero((distances > 0) & (distances <= most_edits))
+        (codes,) = (distances <= most_edits).nonzero()
+        close = sorted(pair for pair in zip(distances[codes].tolist(), codes.tolist()) if pair[0])
         found = []
-        for code in close[np.argsort(distances[close], kind="stable")][:_MOST_MATCHES].tolist():
+        for rank, (edits, code) in enumerate(close[:_MOST_MATCHES]):
             known = self.values[code]
-            at = _keystroke_at(text, known) if distances[code] == 1 else None
+            at = _keystroke_at(text, known) if edits == 1 else None
             # "DE" and "DR" or "Zone A" and "Zone S" are both real; so are the look-alikes of a crowded column.
-            alone = np.count_nonzero((distances > 0) & (distances <= distances[code])) == 1
-            evident = _overtyped(text, known) or (at is not None and _word_length(known, at) >= _SHORTEST_MISTYPED_WORD)
-            found.append(self._match(code, Slip.EDIT if at is None else Slip.KEYSTROKE, bool(alone) and evident))
+            alone = rank == 0 and (len(close) == 1 or close[1][0] > edits)
+            evident = alone and (
+                _overtyped(text, known) or (at is not None and _word_length(known, at) >= _SHORTEST_MISTYPED_WORD)
+            )
+            found.append(self._match(code, Slip.EDIT if at is None else Slip.KEYSTROKE, evident))
         return sorted(found, key=lambda match: match.slip is Slip.EDIT)
 
     def _match(self, code: int, slip: Slip, evident: bool) -> SpellingMatch:

@@ -84,7 +84,7 @@ class RulesOnly:
             cells[relation.target, unexplained] = constants.rules.broken_relation
         rows = cells.max(0, initial=constants.cleared)
         if len(wrong := np.flatnonzero(rows > constants.cleared)):
-            yield Scores(wrong, rows[wrong], cells[:, wrong], found[:, wrong], [])
+            yield Scores(wrong, rows[wrong], cells[:, wrong], found[:, wrong], np.empty((0, len(wrong))))
 
     def assess(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> Assessment:
         """Each finding gives the symptom, and suggests nothing."""

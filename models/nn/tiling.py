@@ -11,7 +11,7 @@ from dqwatch.models.data.backend import Array, library_of, to_device, to_host
 Network = Callable[..., tuple[Tensor, ...]]
 
 # Both are set by hand. Where two tiles differ in their arithmetic, they do so in one row of twenty or more.
-_SHORT_TILES = (16, 32, 64, 128, 192, 256, 384, 512, 1024)
+_SHORT_TILES = (16, 32, 64, 128, 256, 512)
 _LEAST_TRIAL_ROWS = 256
 _CPU = torch.device("cpu")
 
@@ -56,7 +56,8 @@ class CpuTiles:
     def __call__(self, tokens: np.ndarray, features: np.ndarray) -> list[np.ndarray]:
         """The network's outputs."""
         rest = tokens.shape[1] % self._tile
-        fitting = (short for short in _SHORT_TILES if 0 < rest <= short < self._tile)
+        # One that saves less than half would seldom repay its trial.
+        fitting = (short for short in _SHORT_TILES if 0 < rest <= short < self._tile / 2)
         last_tile = next(filter(self._is_exact, fitting), None)
         return run_tiled(self._network, _CPU, self._tile, tokens, features, last_tile=last_tile)
 

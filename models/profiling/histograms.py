@@ -28,9 +28,20 @@ class Histogram(msgspec.Struct, frozen=True):
     longest_run: int  # of training rows in one bucket
 
 
-def buckets_of(edges: Sequence[float], values: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """Each cell's bucket; `NULL_BUCKET` if it is null, and `UNCOUNTED` if it is masked."""
-    found = (values >= np.array(edges)[:, None]).view(np.uint8).sum(0, np.uint8)
+def edge_table(histograms: Sequence[Histogram]) -> np.ndarray:
+    """[column, edge]: their edges, filled up with some that no value reaches."""
+    table = np.full((len(histograms), max((len(one.edges) for one in histograms), default=0)), np.inf)
+    for edges, histogram in zip(table, histograms):
+        edges[: len(histogram.edges)] = histogram.edges
+    return table
+
+
+def buckets_of(edges: Sequence[float] | np.ndarray, values: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Each cell's bucket; `NULL_BUCKET` if it is null, and `UNCOUNTED` if it is masked.
+
+    The cells are one column's, or [column, row] with an `edge_table`.
+    """
+    found = (values[..., None, :] >= np.asarray(edges)[..., None]).view(np.uint8).sum(-2, np.uint8)
     found[states == CellState.NULL] = NULL_BUCKET
     found[states == CellState.MASKED] = UNCOUNTED
     return found

@@ -15,9 +15,10 @@ import pyarrow.compute as pc
 from dqwatch.models.data.cells import as_texts
 from dqwatch.models.data.columns import CellState, Column, Shape
 from dqwatch.models.data.findings import Assessment
-from dqwatch.models.data.frame import Frame, category_texts
+from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.repairs import withdraw
 from dqwatch.models.data.shapes import misshapen
+from dqwatch.models.data.vocabulary import category_texts
 from dqwatch.models.profiling.relations import Ordering, Product, Relation, Sum, in_broken_relation, statuses
 from dqwatch.models.recipe import Role
 from dqwatch.models.records.part import Part

@@ -53,5 +53,5 @@ class ShreddedRecords:
         own: Level = self.levels[level]
         numbers = self.summands(aggregates)
         sums = {one.name: one.of(self.levels[one.level], numbers)[rows] for one in aggregates}
-        some = None if len(rows) == len(own) else rows
-        return [pa.array(sums[name], from_pandas=True) if name in sums else own.array(name, some) for name in names]
+        cells = own.columns([name for name in names if name not in sums], rows)
+        return [pa.array(sums[name], from_pandas=True) if name in sums else cells[name] for name in names]

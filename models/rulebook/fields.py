@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from dqwatch.models.data import cells
 from dqwatch.models.data.columns import Column
 from dqwatch.models.data.forms.catalogue import DurationForm
-from dqwatch.models.data.frame import category_texts, measure
+from dqwatch.models.data.frame import measure
+from dqwatch.models.data.vocabulary import category_texts
 from dqwatch.models.recipe import Role
 from dqwatch.models.records.rows import ShreddedRecords
 from dqwatch.models.structure.layout import RECORDS, Layout

@@ -7,11 +7,11 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dqwatch.models.data import cells
 from dqwatch.models.data.columns import Column
-from dqwatch.models.data.frame import category_texts, measure, readable
+from dqwatch.models.data.frame import measure, readable
+from dqwatch.models.data.vocabulary import Vocabulary
 from dqwatch.models.recipe import Role
 from dqwatch.models.stream.hashing import NO_HASH, combined, hash_cells
 from dqwatch.models.stream.identity import Identity
@@ -130,8 +130,8 @@ def _array(table: pa.Table, column: Column) -> pa.Array:
 
 
 @lru_cache(maxsize=_CACHED_VOCABULARIES)
-def _vocabulary(values: tuple[str, ...]) -> pc.SetLookupOptions:
-    return pc.SetLookupOptions(pa.array(values, pa.string()))
+def _vocabulary(column: Column) -> Vocabulary:
+    return Vocabulary(column)
 
 
 def values_of(table: pa.Table, column: Column) -> np.ndarray:
@@ -140,8 +140,7 @@ def values_of(table: pa.Table, column: Column) -> np.ndarray:
     if column.role is not Role.CATEGORY:
         values = measure(array, column.role, column.form)
         return np.where(np.isfinite(values), values, np.nan)
-    codes = pc.call_function("index_in", [category_texts(array, column)], _vocabulary(column.values))
-    return np.asarray(codes.to_numpy(zero_copy_only=False), float)
+    return _vocabulary(column).codes(array)
 
 
 def hashes_of(table: pa.Table, column: Column) -> np.ndarray:

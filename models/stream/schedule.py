@@ -1,7 +1,6 @@
 """How many records a minute each half hour of the week has had, and what to expect of the next one."""
 
 import math
-import warnings
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,11 +15,13 @@ _SLOTS_A_DAY = round(DAY / SLOT)
 SLOTS = round(WEEK / SLOT)
 _SLOT_STARTS = SLOT * np.arange(SLOTS + 1)
 _WEEKEND = (2, 3)  # 1970 began on a Thursday, and so does the week here
+_IS_WEEKEND = np.isin(np.arange(7), _WEEKEND)
 # These are set by hand.
 _WEEKS_KEPT = 5  # a median of them passes over two holidays, and follows a new level within three weeks
 _RECENT_SLOTS = 4
 _POOLED_RECORDS = 4  # a slow stream's half hours are averaged with their neighbours until they have about so many
 _SHIFTS = (-2, 0, 2)  # slots; a day may come an hour early or late, as when the clocks change
+_NEARBY = np.add.outer(_SHIFTS, np.arange(SLOTS)) % SLOTS
 _DIGITS = 3  # of a stored rate
 _LEAST_WEIGHT = 1e-3  # of a closed half hour in busy time, so that this can be turned back into a time
 
@@ -47,6 +48,24 @@ def is_weekend(time: float) -> bool:
 def _on_clock(times: np.ndarray, clock: np.ndarray) -> np.ndarray:
     weeks, rest = np.divmod(times, WEEK)
     return np.asarray(weeks * clock[-1] + np.interp(rest, _SLOT_STARTS, clock))
+
+
+def _median(rates: np.ndarray) -> np.ndarray:
+    """Of each column's known rates. `np.nanmedian` is slow, and a replay needs this twice for each day."""
+    known = np.count_nonzero(~np.isnan(rates), axis=0)
+    middle = np.take_along_axis(np.sort(rates, axis=0), np.array([(known - 1) // 2, known // 2]), 0)
+    return np.asarray(middle.mean(0))
+
+
+def _spread(rates: np.ndarray) -> np.ndarray:
+    """The mean, least and greatest of each column's known rates."""
+    known = ~np.isnan(rates)
+    with np.errstate(invalid="ignore"):
+        return np.array([rates.sum(0, where=known) / known.sum(0), np.fmin.reduce(rates), np.fmax.reduce(rates)])
+
+
+def _filled(rates: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(rates), otherwise, rates)
 
 
 class Schedule(msgspec.Struct, dict=True):
@@ -102,22 +121,16 @@ class Schedule(msgspec.Struct, dict=True):
     @cached_property
     def _forecasts(self) -> np.ndarray:
         """[slot, field of `Forecast`], with NaN where no day has had that half hour."""
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of slots that no week has had
-            typical = np.nanmedian(self._pooled(), axis=0).reshape(7, _SLOTS_A_DAY)
-            weekend = np.isin(np.arange(7), _WEEKEND)
-            by_day = []
-            for day in range(7):
-                alike = typical[weekend == weekend[day]]
-                sure = ~np.isnan(alike).all(axis=0)
-                found = np.tile(typical[day], (3, 1))
-                for days in (alike, typical):
-                    spread = [np.nanmean(days, axis=0), np.nanmin(days, axis=0), np.nanmax(days, axis=0)]
-                    found = np.where(np.isnan(found), spread, found)
-                by_day.append(np.vstack([found, sure]))
-            usual, low, high, sure = np.hstack(by_day)
-            low = np.nanmin([np.roll(low, shift) for shift in _SHIFTS], axis=0)
-            high = np.nanmax([np.roll(high, shift) for shift in _SHIFTS], axis=0)
-        return np.column_stack([usual, low, high, sure])
+        typical = _median(self._pooled()).reshape(7, _SLOTS_A_DAY)
+        by_day = np.broadcast_to(typical, (3, *typical.shape)).copy()
+        sure = np.empty(typical.shape, bool)
+        of_any_day = _spread(typical)
+        for alike in (_IS_WEEKEND, ~_IS_WEEKEND):
+            of_alike = _spread(typical[alike])
+            sure[alike] = ~np.isnan(of_alike[0])
+            by_day[:, alike] = _filled(by_day[:, alike], _filled(of_alike, of_any_day)[:, None])
+        usual, low, high = by_day.reshape(3, SLOTS)
+        return np.column_stack([usual, np.fmin.reduce(low[_NEARBY]), np.fmax.reduce(high[_NEARBY]), sure.ravel()])
 
     def _pooled(self) -> np.ndarray:
         """[week, slot], the latest week last."""

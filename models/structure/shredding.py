@@ -1,6 +1,6 @@
 """Take records apart into flat tables: one of the records themselves, and one for the items of each array or map."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress, repeat
 from typing import Any
@@ -65,6 +65,14 @@ class Level:
             return pa.nulls(len(self) if rows is None else len(rows))
         return array if rows is None else array.take(rows)
 
+    def columns(self, names: Sequence[str], rows: np.ndarray) -> dict[str, pa.Array]:
+        """The same for several columns and rising rows. One call takes from all of its own, which costs a third."""
+        if len(rows) == len(self):
+            return {name: self.array(name) for name in names}
+        own = [*filter(self.has, names)]
+        taken = pa.record_batch([*map(self.array, own)], names=own).take(rows).columns if own else []
+        return {name: self.array(name, rows) for name in names if not self.has(name)} | dict(zip(own, taken))
+
     def is_text(self, name: str) -> bool:
         """Whether the column's source could have held numbers, and held text."""
         if self.table is not None and name in self._fields:
@@ -105,7 +113,9 @@ def shred(layout: Layout, table: pa.Table, withheld: Mapping[str, np.ndarray] | 
         array = records.array(nest.name)
         unknown = (withheld or {}).get(nest.name, np.zeros(len(records), bool))
         rows = np.flatnonzero(~cells.nulls(array) & ~unknown)
-        shredder.spread(nest, records, rows, cells.as_texts(array if len(rows) == len(array) else array.take(rows)).to_pylist())
+        shredder.spread(
+            nest, records, rows, cells.as_texts(array if len(rows) == len(array) else array.take(rows)).to_pylist()
+        )
         records.sizes[nest.name][unknown] = WITHHELD
     return Shreds(shredder.levels, shredder.items > MAX_ITEMS, shredder.new_fields)
 

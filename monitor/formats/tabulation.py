@@ -33,19 +33,21 @@ class Tabulation:
 
     def fields(self) -> Iterator[tuple[str, np.ndarray | None, list[Any]]]:
         """Each field that any row has, with those rows, or None if that is all of them in order, and their values."""
-        groups: list[tuple[tuple[str, ...], Any, list[Any]]] = [(names, *own) for names, own in self._others.items()]
+        groups = [(names, np.array(rows), cells) for names, (rows, cells) in self._others.items()]
         if self.usual_cells:
-            others = [*chain.from_iterable(rows for _, rows, _ in groups)]
+            others = [*chain.from_iterable(rows for rows, _ in self._others.values())]
             groups.insert(0, (self._usual, np.delete(np.arange(len(self)), others), self.usual_cells))
-        pieces = defaultdict(list)
+        if len(groups) == 1:
+            ((names, _, cells),) = groups
+            yield from ((name, None, cells[at :: len(names)]) for at, name in enumerate(names))
+            return
+        having = defaultdict(list)
+        values: dict[str, list[Any]] = defaultdict(list)
         for names, rows, cells in groups:
             for at, name in enumerate(names):
-                pieces[name].append((rows, cells[at :: len(names)]))
-        for name, own in pieces.items():
-            if len(groups) == 1:
-                yield name, None, own[0][1]
-            else:
-                yield name, np.concatenate([rows for rows, _ in own]), [*chain.from_iterable(cells for _, cells in own)]
+                having[name].append(rows)
+                values[name] += cells[at :: len(names)]
+        yield from ((name, np.concatenate(rows), values[name]) for name, rows in having.items())
 
     def column(self, rows: np.ndarray | None, values: list[Any], kinds: set[type]) -> pa.Array:
         """One of the `fields` as a cell for every row."""

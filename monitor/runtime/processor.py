@@ -88,7 +88,7 @@ class Processor:
         self._windows.tally.keep_only(partitions)
 
     def new_tracker(self, on_kafka: bool = True) -> Tracker:
-        """A tracker with this stream's model and settings, and no incidents yet. Only on Kafka does it see all of it."""
+        """A tracker with this stream's model and settings, and no incidents yet. Only on Kafka does it see all."""
         return Tracker.of(self.model, self.stream, self.settings, sees_all=on_kafka, on_kafka=on_kafka)
 
     def step(self, arrivals: Arrivals, now: float, closing: bool = False) -> Step:
