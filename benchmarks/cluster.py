@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psutil
 from confluent_kafka import Producer
 
@@ -61,13 +62,20 @@ class Topics:
         self.sent += count
 
     def trickle(self):
+        """Gives the seconds until each record was readable, on one topic of the kind that costs most."""
+        reader = self.bench.kafka.reader(next(f"{name}.repaired" for name in self.bodies if "baskets" in name))
+        reader.wait_for(self.sent)
+        delays = []
         producer, began = Producer(self.bench.kafka.config | {"enable.idempotence": True}), time.monotonic()
         for step in range(_SLOW_RATE * _SLOW_SECONDS):
             time.sleep(max(began + step / _SLOW_RATE - time.monotonic(), 0))
             for name, bodies in self.bodies.items():
                 producer.produce(name, bodies[self.sent], str(self.sent), self.sent % PARTITIONS)
             self.sent += 1
+            delays += [time.time() - message.timestamp()[1] / 1000 for message in reader.consumer.consume(1000, 0)]
         assert producer.flush(60) == 0
+        reader.consumer.close()
+        return delays
 
     def start(self):
         return self.bench.start(*COMMAND, "run", self.folder, *self.source, "--metrics-port", 0)
@@ -85,10 +93,11 @@ class Topics:
 
 
 def share_of_core(monitor, work):
+    """In percent, with the result of the work."""
     process = psutil.Process(monitor.process.pid)
     used, began = sum(process.cpu_times()[:2]), time.monotonic()
-    work()
-    return 100 * (sum(process.cpu_times()[:2]) - used) / (time.monotonic() - began)
+    result = work()
+    return 100 * (sum(process.cpu_times()[:2]) - used) / (time.monotonic() - began), result
 
 
 def peak_megabytes(monitor):
@@ -112,10 +121,11 @@ def cluster(bench):
     caught_up()
     yield Figure("seconds from launch until all are read", time.monotonic() - began)
     time.sleep(10)
-    yield Figure("idle: percent of a core for each topic", share_of_core(monitor, lambda: time.sleep(30)) / TOPICS)
-    yield Figure(
-        f"{_SLOW_RATE} records a second each: percent of a core", share_of_core(monitor, topics.trickle), most=25
-    )
+    yield Figure("idle: percent of a core for each topic", share_of_core(monitor, lambda: time.sleep(30))[0] / TOPICS)
+    share, delays = share_of_core(monitor, topics.trickle)
+    yield Figure(f"{_SLOW_RATE} records a second each: percent of a core", share, most=25)
+    yield Figure("at that rate: median ms until readable", 1000 * np.median(delays))
+    yield Figure("at that rate: ms until 99% are readable", 1000 * np.quantile(delays, 0.99))
     yield Figure("so far: peak memory, MB", peak_megabytes(monitor), most=1500)
     assert monitor.stop() == 0
 

@@ -45,6 +45,7 @@ class Level:
 
     def __post_init__(self) -> None:
         self._fields = set(self.table.column_names) if self.table is not None else set()
+        self._read: dict[str, pa.Array] = {}  # those fields' cells, which each type of record asks for again
 
     def __len__(self) -> int:
         return len(self.records)
@@ -60,7 +61,9 @@ class Level:
         if name in self.arrays:
             array = self.arrays[name]
         elif self.table is not None and name in self._fields:
-            array = readable(self.table[name], self.known.get(name))
+            if name not in self._read:
+                self._read[name] = readable(self.table[name], self.known.get(name))
+            array = self._read[name]
         else:
             return pa.nulls(len(self) if rows is None else len(rows))
         return array if rows is None else array.take(rows)
@@ -113,9 +116,8 @@ def shred(layout: Layout, table: pa.Table, withheld: Mapping[str, np.ndarray] | 
         array = records.array(nest.name)
         unknown = (withheld or {}).get(nest.name, np.zeros(len(records), bool))
         rows = np.flatnonzero(~cells.nulls(array) & ~unknown)
-        shredder.spread(
-            nest, records, rows, cells.as_texts(array if len(rows) == len(array) else array.take(rows)).to_pylist()
-        )
+        present = array if len(rows) == len(array) else array.take(rows)
+        shredder.spread(nest, records, rows, cells.as_texts(present).to_pylist())
         records.sizes[nest.name][unknown] = WITHHELD
     return Shreds(shredder.levels, shredder.items > MAX_ITEMS, shredder.new_fields)
 

@@ -106,6 +106,8 @@ def test_a_short_tile_is_used_only_where_it_gives_the_same_bits():
     run = CpuTiles(network, 256, [9, 9], 1)
     (found,) = run(np.zeros((2, 3), int), np.ones((2, 1, 3), np.float32))
     assert (found.tolist(), tiles[-1]) == ([[2, 2, 2]], 64)
+    (found,) = run(np.zeros((2, 259), int), np.ones((2, 1, 259), np.float32))
+    assert (found.tolist(), tiles[-2:]) == ([[2] * 259], [256, 64])
 
 
 def test_dates_and_lookups_on_two_keys_work_on_tensors():
