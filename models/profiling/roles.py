@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.stats import rankdata
 
 from dqwatch.models.data import cells, names
 from dqwatch.models.data.calendar import CALENDAR_RANGES, followed_part
@@ -216,10 +215,16 @@ def _advances(name: str, numbers: np.ndarray, times: list[np.ndarray]) -> bool:
     for clock in (np.arange(len(numbers), dtype=float), *times):
         both = np.isfinite(numbers) & np.isfinite(clock)
         if len(np.unique(numbers[both])) > 2 and np.ptp(clock[both]) > 0:
-            agreement = np.corrcoef(rankdata(numbers[both]), rankdata(clock[both]))[0, 1]
+            agreement = np.corrcoef(_ranks(numbers[both]), _ranks(clock[both]))[0, 1]
             if abs(agreement) > _COUNTER_CORRELATION:
                 return True
     return False
+
+
+def _ranks(numbers: np.ndarray) -> np.ndarray:
+    """Equal numbers share their mean rank. SciPy's statistics, which have this too, take 0.3 s to import."""
+    _, places, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[places]
 
 
 def _decimals(numbers: np.ndarray) -> tuple[int, bool]:
