@@ -1,7 +1,8 @@
 """Teach the prefilter, and set its bar so that it hides almost nothing from the networks behind it."""
 
-from collections.abc import Iterator
+import math
 from copy import deepcopy
+from itertools import chain
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from dqwatch.models.detection.cascade import Cascade
 from dqwatch.models.fit.corruption import Corrupter
 from dqwatch.models.fit.loops import MINIBATCH_ROWS, Minibatches
 from dqwatch.models.fit.optimisation import descend
+from dqwatch.models.fit.update_rules import AdamW, Optimiser
 from dqwatch.models.nn.prefilter import Prefilter
 from dqwatch.models.nn.replay import Replay
 from dqwatch.models.nn.tiling import run_tiled
@@ -43,11 +45,10 @@ def distil_prefilter(
     miss_weight = torch.tensor(_MISS_WEIGHT, device=device)
     teacher = Replay(torch.no_grad()(deepcopy(cascade.dquag).to(device).forward))
 
-    def batches() -> Iterator[tuple[Tensor, ...]]:
-        for rows in minibatches.draws(rng):
-            encoded = minibatches.encode(corrupter.plant(rows, _SPOILT_SHARE)[0])
-            questions = zip(*map(minibatches.batches, (encoded.tokens, encoded.features)))
-            yield from [(*question, *teacher(*question)) for question in questions] * _PASSES
+    def lesson(rows: np.ndarray) -> list[tuple[Tensor, ...]]:
+        encoded = minibatches.encode(corrupter.plant(rows, _SPOILT_SHARE)[0])
+        questions = zip(*map(minibatches.batches, (encoded.tokens, encoded.features)))
+        return [(*question, *teacher(*question)) for question in questions] * _PASSES
 
     def loss_of(tokens: Tensor, features: Tensor, cells: Tensor, whole: Tensor) -> Tensor:
         odds = prefilter.cell_odds(tokens, features)
@@ -55,8 +56,9 @@ def distil_prefilter(
         wrong = (whole - constants.training_odds).sigmoid()
         return by_cell + binary_cross_entropy_with_logits(odds.logsumexp(0), wrong, pos_weight=miss_weight)
 
-    optimiser = torch.optim.AdamW(prefilter.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
-    descend(optimiser, loss_of, batches(), steps, _LEARNING_RATE, minibatches.advance)
+    optimiser = Optimiser(AdamW([*prefilter.parameters()], _WEIGHT_DECAY))
+    lessons = minibatches.prepared(lesson, math.ceil(steps / _PASSES), rng)
+    descend(optimiser, loss_of, chain.from_iterable(lessons), steps, _LEARNING_RATE, minibatches.advance)
 
     size = min(max(_TRIAL_CELLS // len(encoder.nodes), _LEAST_TRIAL_ROWS), _TRIAL_ROWS_PER_STEP * steps)
     rows = rng.integers(len(minibatches.clean), size=size)

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from threading import Event
 
@@ -22,6 +21,7 @@ from dqwatch.models.fit.distillation import distil_prefilter
 from dqwatch.models.fit.loops import Minibatches, fit_cdc, fit_dquag, planned_steps
 from dqwatch.models.fit.outliers import without_outliers
 from dqwatch.models.fit.smoothing import Smoothing
+from dqwatch.models.fit.threads import second_thread
 from dqwatch.models.methods.base import GRAPH_ROWS, TrainingSet
 from dqwatch.models.methods.hybrid import Hybrid, HybridSettings
 from dqwatch.models.nn.cdc import CDC
@@ -83,7 +83,7 @@ def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe
 
     minibatches = Minibatches(encoder, fit, device, advance)
     dquag_rng, cdc_rng = training_set.rng.spawn(2)
-    with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+    with second_thread() as pool:
         try:
             beside = pool.submit(fit_cdc, cdc, minibatches, cdc_steps, cdc_rng, Smoothing(encoder))
             fit_dquag(dquag, minibatches, dquag_steps, dquag_rng)
