@@ -13,6 +13,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 USUAL = {
     **dict.fromkeys(("scoring", "growth"), "files"),
     **dict.fromkeys(("kafka", "frameworks", "latency", "instances"), "streams"),
+    "training": "training",
     "serve": "sidecar",
     "across": "across",
     "formats": "formats",
@@ -20,6 +21,7 @@ USUAL = {
 }
 LONG = dict.fromkeys(("faults", "memory"), "endurance") | dict.fromkeys(("keys", "year"), "across")
 LONG["cluster"] = "cluster"
+LONG["wide_training"] = "training"
 
 
 def main():
