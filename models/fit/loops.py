@@ -24,6 +24,7 @@ from dqwatch.models.fit.threads import second_thread
 from dqwatch.models.fit.update_rules import AdamW, Muon, Optimiser
 from dqwatch.models.nn.cdc import CDC, CDC_INPUTS, TokenHead
 from dqwatch.models.nn.dquag import DQuaG
+from dqwatch.models.nn.prefilter import Prefilter
 
 # The numbers here are set by hand, unless a comment says otherwise.
 
@@ -42,8 +43,8 @@ _CDC_STEPS = (75, 650)
 # Learning rates, at their peaks. Higher ones learn more in so few steps, and less steadily.
 _DQUAG_RATE = 0.02
 _CDC_RATE = 0.02
-_MUON_GAIN = 0.09  # of DQuaG's rate, for its matrices. CDC learns no faster with Muon.
-_NO_MATRICES = ("bias", "edge", "repair", "original")  # in the names of tables by edge or by token
+_MUON_GAIN = 0.14  # of the rate, for matrices
+_NO_MATRICES = ("bias", "edge", "repair", "original", "embed.weight")  # in the names of tables by edge or by token
 _MOST_SCORES = 2  # a layer with no more outputs gives scores, and has no directions for Muon to even out
 
 # Weight decay: more keeps a network from knowing rows by heart, and blurs what it learns.
@@ -177,7 +178,7 @@ def fit_dquag(network: DQuaG, minibatches: Minibatches, steps: int, rng: np.rand
 
     with _smoothed([(network.embed, _bumps(encoder))]):
         batches = chain.from_iterable(minibatches.prepared(plant, steps, rng))
-        optimiser = _optimiser(network, len(minibatches.clean))
+        optimiser = optimiser_for(network, _decay(minibatches))
         descend(optimiser, loss_of, batches, steps, _DQUAG_RATE, minibatches.advance)
 
 
@@ -234,12 +235,16 @@ def fit_cdc(
             head.linear.bias.data[at, : len(counts), 0] = torch.from_numpy(np.log(counts / counts.sum()))
     with _smoothed(tables):
         batches = cdc_batches(minibatches, targets, rng)
-        descend(_optimiser(network, len(minibatches.clean)), loss_of, batches, steps, _CDC_RATE, minibatches.advance)
+        descend(optimiser_for(network, _decay(minibatches)), loss_of, batches, steps, _CDC_RATE, minibatches.advance)
 
 
-def _optimiser(network: DQuaG | CDC, rows: int) -> Optimiser:
-    """Muon for DQuaG's matrices, and AdamW for all other weights."""
-    decay = float(np.clip(_DECAY * _DECAY_ROWS / rows, *_DECAY_LIMITS))
+def _decay(minibatches: Minibatches) -> float:
+    """The fewer the rows, the sooner a network knows them by heart."""
+    return float(np.clip(_DECAY * _DECAY_ROWS / len(minibatches.clean), *_DECAY_LIMITS))
+
+
+def optimiser_for(network: DQuaG | CDC | Prefilter, decay: float) -> Optimiser:
+    """Muon for the matrices, and AdamW for all other weights. CDC learns no faster with Muon, and has AdamW alone."""
 
     def decay_of(name: str) -> float:
         """What a token learns for itself, and not with its neighbours, is the likeliest to be noise."""
@@ -249,7 +254,7 @@ def _optimiser(network: DQuaG | CDC, rows: int) -> Optimiser:
     by_shape: dict[torch.Size, list[Tensor]] = {}
     for name, weight in network.named_parameters():
         is_matrix = min(weight.shape[-2:]) > _MOST_SCORES and not any(word in name for word in _NO_MATRICES)
-        if is_matrix and isinstance(network, DQuaG):
+        if is_matrix and not isinstance(network, CDC):
             by_shape.setdefault(weight.shape, []).append(weight)
         else:
             by_decay.setdefault(decay_of(name), []).append(weight)

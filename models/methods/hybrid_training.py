@@ -79,7 +79,7 @@ def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe
     def advance() -> None:
         if abandoned.is_set():
             raise InterruptedError
-        training_set.progress(next(done) / (2 * dquag_steps + cdc_steps))
+        training_set.progress(min(next(done) / (2 * dquag_steps + cdc_steps), 1))  # the prefilter may need more
 
     minibatches = Minibatches(encoder, fit, device, advance)
     dquag_rng, cdc_rng = training_set.rng.spawn(2)
