@@ -45,8 +45,6 @@ def to_device(array: Array, device: torch.device) -> torch.Tensor:
     A copy to a GPU goes from pinned memory, so that it overlaps the work before it.
     """
     tensor = torch.from_numpy(array) if isinstance(array, np.ndarray) else array
-    if tensor.device == device:
-        return tensor
     return (tensor.pin_memory() if device.type == "cuda" and tensor.is_cpu else tensor).to(device, non_blocking=True)
 
 
