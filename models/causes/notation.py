@@ -10,9 +10,9 @@ from dqwatch.models.causes.evidence import (
 from dqwatch.models.causes.planting import (
     CleanCell,
 )
+from dqwatch.models.causes.units import conversion
 from dqwatch.models.data.cells import LARGEST_EXACT
 from dqwatch.models.data.findings import Reason
-from dqwatch.models.data.units import conversion
 from dqwatch.models.policy import Certainty
 from dqwatch.models.recipe import Role
 

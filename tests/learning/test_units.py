@@ -1,6 +1,6 @@
 import pytest
 
-from dqwatch.models.data.units import conversion
+from dqwatch.models.causes.units import conversion
 
 
 @pytest.mark.parametrize(
