@@ -1,6 +1,7 @@
 """CDC (Jäger and Bießmann, AISTATS 2024): for each column, a predictor of its value from all the others."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -31,14 +32,14 @@ class TokenHead(nn.Module):
         self.linear = NodeLinear(len(nodes), CDC_WIDTH, int(own.max()), gain=_HEAD_GAIN)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        """[own node, token, row]: log chances, from the contexts of all nodes."""
-        own = hidden.index_select(0, self.nodes)
-        return torch.baddbmm(self.linear.bias + self.padding, self.linear.weight, own).log_softmax(1)
+        """[own node, token, row]: log chances, from the contexts of its own nodes."""
+        return torch.baddbmm(self.linear.bias + self.padding, self.linear.weight, hidden).log_softmax(1)
 
 
 class CDC(nn.Module):
     """All the leave-one-out predictors as one network: each sees the sum of the row less its own cell."""
 
+    by_head: Tensor
     unpadded: Tensor
 
     def __init__(self, sizes: Sequence[int]) -> None:
@@ -52,6 +53,8 @@ class CDC(nn.Module):
         for node, size in enumerate(sizes):
             classes.setdefault(min(limit for limit in _SIZE_CLASSES if size <= limit), []).append(node)
         self.heads = nn.ModuleList(TokenHead(nodes, sizes) for nodes in classes.values())
+        self.register_buffer("by_head", torch.tensor([*chain(*classes.values())]), persistent=False)
+        self._head_lengths = [*map(len, classes.values())]
         starts: dict[int, int] = {}  # of each node, in the heads' outputs end to end
         start = 0
         for nodes in classes.values():
@@ -69,9 +72,10 @@ class CDC(nn.Module):
 
     def predictions(self, hidden: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Groups of nodes, with the log chances [node, token, row] of their tokens."""
-        for head in self.heads:
+        # One selection for all heads, as the gradient of each is as large as all the contexts.
+        for head, own in zip(self.heads, hidden.index_select(0, self.by_head).split(self._head_lengths)):
             assert isinstance(head, TokenHead)
-            yield head.nodes, head(hidden)
+            yield head.nodes, head(own)
 
     def token_chances(self, tokens: Tensor, inputs: Tensor) -> tuple[Tensor]:
         """[token, row]: the log chances of all the nodes' tokens, end to end."""
