@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from dqwatch.models.detection.cascade import Cascade
 from dqwatch.models.features.encoding import Encoded
 from dqwatch.models.fit.corruption import Corrupter
-from dqwatch.models.fit.loops import MINIBATCH_ROWS, Minibatches, optimiser_for
+from dqwatch.models.fit.loops import Minibatches, optimiser_for
 from dqwatch.models.fit.optimisation import descend
 from dqwatch.models.nn.prefilter import Prefilter
 from dqwatch.models.nn.replay import Replay
@@ -28,6 +28,7 @@ _WEIGHT_DECAY = 0.05
 _TRIAL_CELLS = 300_000
 _LEAST_TRIAL_ROWS = 4000
 _TRIAL_ROWS_PER_STEP = 24
+_TRIAL_TILE = 256
 _MOST_HIDDEN = 0.001  # of the planted errors that the networks would flag
 _LEAST_PASSED = 0.04  # of clean rows: a margin for kinds of error that were not planted
 _FEW_PASSED = 0.06  # with more, it takes a further course
@@ -57,7 +58,7 @@ def distil_prefilter(
 
     def loss_of(tokens: Tensor, features: Tensor, cells: Tensor, whole: Tensor) -> Tensor:
         odds = prefilter.cell_odds(tokens, features)
-        by_cell = binary_cross_entropy_with_logits(odds, cells.sigmoid(), reduction="sum") / MINIBATCH_ROWS
+        by_cell = binary_cross_entropy_with_logits(odds, cells.sigmoid(), reduction="sum") / minibatches.rows
         wrong = (whole - constants.training_odds).sigmoid()
         return by_cell + binary_cross_entropy_with_logits(odds.logsumexp(0), wrong, pos_weight=miss_weight)
 
@@ -89,7 +90,7 @@ def _trial(
 def _set_bar(prefilter: Prefilter, missable: Encoded, clean: Encoded) -> float:
     """Returns the share of the clean rows that pass it."""
     of_missable, of_clean = (
-        run_tiled(prefilter, prefilter.bar.device, MINIBATCH_ROWS, rows.tokens, rows.features)[0]
+        run_tiled(prefilter, prefilter.bar.device, _TRIAL_TILE, rows.tokens, rows.features)[0]
         for rows in (missable, clean)
     )
     bar = min(np.quantile(of_missable, _MOST_HIDDEN), np.quantile(of_clean, 1 - _LEAST_PASSED))

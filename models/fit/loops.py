@@ -19,19 +19,23 @@ from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN, MAX_TOKENS
 from dqwatch.models.features.encoding import Encoded, Encoder
 from dqwatch.models.fit.corruption import Corrupter
 from dqwatch.models.fit.optimisation import descend
+from dqwatch.models.fit.pooling import pooled
 from dqwatch.models.fit.smoothing import Smoothing
 from dqwatch.models.fit.threads import second_thread
 from dqwatch.models.fit.update_rules import AdamW, Muon, Optimiser
 from dqwatch.models.nn.cdc import CDC, CDC_INPUTS, TokenHead
 from dqwatch.models.nn.dquag import DQuaG
+from dqwatch.models.nn.layers import NodeLinear
 from dqwatch.models.nn.prefilter import Prefilter
 
 # The numbers here are set by hand, unless a comment says otherwise.
 
 # Larger batches spread the cost of each call, and take more memory.
-MINIBATCH_ROWS = 256
+_MINIBATCH_ROWS = 256
+_WIDE_MINIBATCH_ROWS = 128
+_WIDE = 48  # a table with more nodes
 _CELLS_AT_ONCE = 100_000  # that are planted and encoded, within the least and most minibatches
-_BATCHES_AT_ONCE = (8, 32)
+_BATCHES_AT_ONCE = (16, 32)
 
 # How long to train: passes over the rows, within the least and most steps. The least is for small tables, and the most
 # bounds the time that a large one takes.
@@ -39,6 +43,8 @@ _DQUAG_PASSES = 45
 _DQUAG_STEPS = (200, 900)
 _CDC_PASSES = 20
 _CDC_STEPS = (75, 650)
+# Wide tables take more steps, as theirs are smaller. With so many nodes, the limits are so many times as high.
+_WIDE_STRETCH = ((100, 200), (2, 1.3))
 
 # Learning rates, at their peaks. Higher ones learn more in so few steps, and less steadily.
 _DQUAG_RATE = 0.02
@@ -79,7 +85,7 @@ class Minibatches:
     """The clean rows that the networks are fitted on, encoded once.
 
     `tokens` is [node, row], and CDC's `inputs` are [node, input, row]. `rarity` [node, token] is the chance that a
-    token is hidden from DQuaG in training.
+    token is hidden from DQuaG in training. A minibatch has so many `rows`.
     """
 
     encoder: Encoder
@@ -97,14 +103,15 @@ class Minibatches:
             self.tokens[:, here] = encoded.tokens
             self.inputs[:, :, here] = encoded.features[:, :CDC_INPUTS]
             start = here.stop
-        self._batches_at_once = int(np.clip(_CELLS_AT_ONCE // MINIBATCH_ROWS // len(self.tokens), *_BATCHES_AT_ONCE))
+        self.rows = _minibatch_rows(len(self.tokens))
+        self._batches_at_once = int(np.clip(_CELLS_AT_ONCE // self.rows // len(self.tokens), *_BATCHES_AT_ONCE))
         self.rarity = np.zeros((len(self.tokens), MAX_TOKENS))
         for rarity, book in zip(self.rarity, self.encoder.codebooks):
             rarity[FIRST_VALUE_TOKEN : book.size] = _FORGETTING / (_FORGETTING + book.token_counts[FIRST_VALUE_TOKEN:])
 
     def batches(self, array: Array) -> tuple[Tensor, ...]:
-        """Cut the last axis, a multiple of `MINIBATCH_ROWS` long, into contiguous minibatches on the device."""
-        return to_device(array, self.device).unflatten(-1, (-1, MINIBATCH_ROWS)).movedim(-2, 0).contiguous().unbind()
+        """Cut the last axis, a multiple of `rows` long, into contiguous minibatches on the device."""
+        return to_device(array, self.device).unflatten(-1, (-1, self.rows)).movedim(-2, 0).contiguous().unbind()
 
     def encode(self, frame: Frame) -> Encoded:
         """Rows that were made from the clean ones, encoded on the device that learns from them."""
@@ -122,7 +129,7 @@ class Minibatches:
 
     def draws(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Indices of the rows for the next several minibatches, without end, each row as often as any other."""
-        wanted = MINIBATCH_ROWS * self._batches_at_once
+        wanted = self.rows * self._batches_at_once
         waiting = np.empty(0, int)
         while True:
             while len(waiting) < wanted:
@@ -131,14 +138,19 @@ class Minibatches:
             waiting = waiting[wanted:]
 
 
-def planned_steps(rows: int) -> tuple[int, int]:
-    """How many steps DQuaG and CDC each train for on so many rows.
+def _minibatch_rows(nodes: int) -> int:
+    return _WIDE_MINIBATCH_ROWS if nodes > _WIDE else _MINIBATCH_ROWS
+
+
+def planned_steps(rows: int, nodes: int = 1) -> tuple[int, int]:
+    """How many steps DQuaG and CDC each train for on so many rows and nodes.
 
     DQuaG meets fresh errors on each pass. CDC gets fewer, as it would learn few rows by heart.
     """
-    steps_per_pass = rows / MINIBATCH_ROWS
-    dquag_steps = int(np.clip(_DQUAG_PASSES * steps_per_pass, *_DQUAG_STEPS))
-    cdc_steps = int(np.clip(_CDC_PASSES * steps_per_pass, *_CDC_STEPS))
+    steps_per_pass = rows / _minibatch_rows(nodes)
+    stretch = np.interp(nodes, *_WIDE_STRETCH) if nodes > _WIDE else 1
+    dquag_steps = int(np.clip(_DQUAG_PASSES * steps_per_pass, *np.multiply(_DQUAG_STEPS, stretch)))
+    cdc_steps = int(np.clip(_CDC_PASSES * steps_per_pass, *np.multiply(_CDC_STEPS, stretch)))
     return dquag_steps, cdc_steps
 
 
@@ -174,9 +186,11 @@ def fit_dquag(network: DQuaG, minibatches: Minibatches, steps: int, rng: np.rand
         counts, picked = spoilt.topk(repairs)
         guesses = network.repair(hidden.gather(2, picked[:, None].expand(-1, hidden.shape[1], -1)))
         repair = functional.cross_entropy(guesses, truth.gather(1, picked), reduction="none")
-        return (validation + _REPAIR_WEIGHT * (repair * counts * weights[picked]).sum()) / MINIBATCH_ROWS
+        return (validation + _REPAIR_WEIGHT * (repair * counts * weights[picked]).sum()) / minibatches.rows
 
-    with _smoothed([(network.embed, _bumps(encoder))]):
+    # The repair decoder's outputs are tokens, which mean something else for each node.
+    alike = [layer for layer in network.modules() if isinstance(layer, NodeLinear) and layer is not network.repair]
+    with _smoothed([(network.embed, _bumps(encoder))]), pooled(alike if len(encoder.nodes) > _WIDE else ()):
         batches = chain.from_iterable(minibatches.prepared(plant, steps, rng))
         optimiser = optimiser_for(network, _decay(minibatches))
         descend(optimiser, loss_of, batches, steps, _DQUAG_RATE, minibatches.advance)
@@ -222,7 +236,7 @@ def fit_cdc(
     def loss_of(tokens: Tensor, inputs: Tensor, wanted: Tensor) -> Tensor:
         predictions = network.predictions(network.contexts(tokens, inputs))
         by_head = [chances.gather(1, wanted[nodes, None]).sum() for nodes, chances in predictions]
-        return -torch.stack(by_head).sum() / MINIBATCH_ROWS
+        return -torch.stack(by_head).sum() / minibatches.rows
 
     bumps = _bumps(minibatches.encoder)
     tables: list[tuple[nn.Module, list[Tensor]]] = [(network.embed, bumps)]

@@ -72,7 +72,8 @@ def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe
     graph = feature_graph(encoder, encoder.encode(fit.sample(GRAPH_ROWS)), recipe.graph)
     dquag = DQuaG(encoder.sizes, torch.from_numpy(graph), CASCADE_CONSTANTS.logit_offset).to(device)
     cdc = CDC(encoder.sizes).to(device)
-    dquag_steps, cdc_steps = (math.ceil(steps * training_set.effort) for steps in planned_steps(len(fit)))
+    planned = planned_steps(len(fit), len(encoder.nodes))
+    dquag_steps, cdc_steps = (math.ceil(steps * training_set.effort) for steps in planned)
     done = count(1)
     abandoned = Event()
 
