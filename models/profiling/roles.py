@@ -101,8 +101,13 @@ def profile_columns(table: pa.Table, overrides: Mapping[str, Role]) -> list[Colu
 def _blanks(array: pa.Array) -> tuple[str, ...]:
     if pa.types.is_floating(array.type):
         return ("nan",) if pc.any(pc.is_nan(array)).as_py() else ()
-    seen = pc.unique(cells.as_texts(array)).drop_null().to_pylist() if cells.is_text(array.type) else []
-    return tuple(sorted(text for text in seen if text.strip().lower() in cells.NULL_WORDS or text.isspace()))
+    if not cells.is_text(array.type):
+        return ()
+    seen = pc.unique(cells.as_texts(array))
+    short = seen.filter(pc.less_equal(pc.utf8_length(pc.utf8_trim_whitespace(seen)), max(map(len, cells.NULL_WORDS))))
+    return tuple(
+        sorted(text for text in short.to_pylist() if text.strip().lower() in cells.NULL_WORDS or text.isspace())
+    )
 
 
 def _form(array: pa.Array, role: Role | None) -> Form | None:
@@ -124,7 +129,7 @@ def _role_by_content(name: str, array: pa.Array, form: Form | None) -> Role:
     present = array.filter(~cells.nulls(array, _blanks(array)))
     if not len(present):
         return Role.CATEGORY
-    texts = cells.as_texts(present)
+    texts = _texts(present)
     distinct = len(pc.unique(texts))
     keyed = names.names_a_key(name) and (distinct > _MANY_KEYS or distinct > max(_KEY_SHARE * len(texts), _FEW_VALUES))
     # A few sizes, plans or addresses are better known one by one, where a typo can be told and repaired.
@@ -157,6 +162,14 @@ def _role_by_content(name: str, array: pa.Array, form: Form | None) -> Role:
         coded = share_of(pc.match_substring_regex(texts, r"^[\w.:-]*\d[\w.:-]*$")) >= _CODED_SHARE
         return Role.IDENTIFIER if even or coded else Role.TEXT
     return Role.CATEGORY
+
+
+def _texts(array: pa.Array) -> pa.Array:
+    """Python writes floats one by one, so each distinct one is written once."""
+    if not pa.types.is_float64(array.type):
+        return cells.as_texts(array)
+    distinct = pc.unique(array)
+    return cells.as_texts(distinct).take(pc.index_in(array, distinct))
 
 
 def _has_leading_zeros(texts: pa.Array) -> bool:
