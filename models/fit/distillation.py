@@ -14,6 +14,7 @@ from dqwatch.models.features.encoding import Encoded
 from dqwatch.models.fit.corruption import Corrupter
 from dqwatch.models.fit.loops import Minibatches, optimiser_for
 from dqwatch.models.fit.optimisation import descend
+from dqwatch.models.fit.threads import second_thread
 from dqwatch.models.nn.prefilter import Prefilter
 from dqwatch.models.nn.replay import Replay
 from dqwatch.models.nn.tiling import run_tiled
@@ -62,26 +63,27 @@ def distil_prefilter(
         wrong = (whole - constants.training_odds).sigmoid()
         return by_cell + binary_cross_entropy_with_logits(odds.logsumexp(0), wrong, pos_weight=miss_weight)
 
-    missable, clean = _trial(cascade, minibatches, corrupter, steps, rng)
-    if not missable.tokens.size:
-        return None
-    for _ in range(_MOST_COURSES):
-        lessons = chain.from_iterable(minibatches.prepared(lesson, math.ceil(steps / _PASSES), rng))
-        descend(optimiser_for(prefilter, _WEIGHT_DECAY), loss_of, lessons, steps, _LEARNING_RATE, minibatches.advance)
-        if (passed := _set_bar(prefilter, missable, clean)) <= _FEW_PASSED:
-            break
+    with second_thread() as beside:
+        trial = beside.submit(_trial, cascade, minibatches, steps, rng.spawn(1)[0])
+        for _ in range(_MOST_COURSES):
+            lessons = chain.from_iterable(minibatches.prepared(lesson, math.ceil(steps / _PASSES), rng))
+            optimiser = optimiser_for(prefilter, _WEIGHT_DECAY)
+            descend(optimiser, loss_of, lessons, steps, _LEARNING_RATE, minibatches.advance)
+            missable, clean = trial.result()
+            if not missable.tokens.size:
+                return None
+            if (passed := _set_bar(prefilter, missable, clean)) <= _FEW_PASSED:
+                break
     return prefilter if passed <= _MOST_PASSED else None
 
 
-def _trial(
-    cascade: Cascade, minibatches: Minibatches, corrupter: Corrupter, steps: int, rng: np.random.Generator
-) -> tuple[Encoded, Encoded]:
+def _trial(cascade: Cascade, minibatches: Minibatches, steps: int, rng: np.random.Generator) -> tuple[Encoded, Encoded]:
     """Spoilt rows that the networks flag and no rule does, and clean rows."""
     encoder = cascade.encoder
     constants = cascade.constants
     size = min(max(_TRIAL_CELLS // len(encoder.nodes), _LEAST_TRIAL_ROWS), _TRIAL_ROWS_PER_STEP * steps)
     rows = rng.integers(len(minibatches.clean), size=size)
-    spoilt, wrong = corrupter.plant(rows, 1.0)
+    spoilt, wrong = Corrupter(encoder, minibatches.clean, rng).plant(rows, 1.0)
     verdicts = cascade.row_scores(spoilt, trained_on=True)
     found = np.flatnonzero(wrong.any(0) & (verdicts > constants.least_threshold) & (verdicts < constants.least_by_rule))
     return encoder.encode(spoilt.take(found), True), encoder.encode(minibatches.clean.take(rows), True)
