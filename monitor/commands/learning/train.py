@@ -1,5 +1,6 @@
 """`dqwatch train`."""
 
+import gc
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -90,6 +91,7 @@ def train(
     Returns the gist of that in one line.
     """
     started = time.monotonic()
+    gc.freeze()  # or the collector walks all of PyTorch's objects, in training and for most of a second at exit
     choose_device(device)
     with replacing(out) as scratch:  # an unwritable path shows before the work, not after
         sample = gather(batches, recipe=recipe)
