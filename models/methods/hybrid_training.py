@@ -33,6 +33,7 @@ from dqwatch.models.repair.certainty import HeldBackRepair
 from dqwatch.models.repair.witnesses import choose_witnesses
 
 # These are set by hand.
+_MOST_PREFILTER_STEPS = 600  # in one course
 _ROWS_FOR_SET_SIZES = 500  # enough for a mean that is shown in whole percent
 _STRAY_REPAIRS = 0.0005  # of the training rows, `likely` may change this many by one cause in one column
 # `likely` is for data that people type, whose history has typos too. For text, `Column.look_alikes` holds the evidence.
@@ -74,13 +75,15 @@ def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe
     cdc = CDC(encoder.sizes).to(device)
     planned = planned_steps(len(fit), len(encoder.nodes))
     dquag_steps, cdc_steps = (math.ceil(steps * training_set.effort) for steps in planned)
+    prefilter_steps = min(dquag_steps, _MOST_PREFILTER_STEPS)
+    all_steps = dquag_steps + cdc_steps + prefilter_steps
     done = count(1)
     abandoned = Event()
 
     def advance() -> None:
         if abandoned.is_set():
             raise InterruptedError
-        training_set.progress(min(next(done) / (2 * dquag_steps + cdc_steps), 1))  # the prefilter may need more
+        training_set.progress(min(next(done) / all_steps, 1))  # the prefilter may need more
 
     minibatches = Minibatches(encoder, fit, device, advance)
     dquag_rng, cdc_rng = training_set.rng.spawn(2)
@@ -93,7 +96,7 @@ def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe
             abandoned.set()
             raise
     teacher = Cascade(encoder, CASCADE_CONSTANTS, dquag, cdc, device)
-    prefilter = distil_prefilter(teacher, minibatches, dquag_steps, dquag_rng)
+    prefilter = distil_prefilter(teacher, minibatches, prefilter_steps, dquag_rng)
     return Cascade(encoder, CASCADE_CONSTANTS, dquag, cdc, device, prefilter)
 
 
