@@ -39,7 +39,7 @@ _BATCHES_AT_ONCE = (16, 32)
 
 # How long to train: passes over the rows, within the least and most steps. The least is for small tables, and the most
 # bounds the time that a large one takes.
-_DQUAG_PASSES = 45
+_DQUAG_PASSES = 70
 _DQUAG_STEPS = (200, 900)
 _CDC_PASSES = 20
 _CDC_STEPS = (75, 650)
