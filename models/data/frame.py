@@ -168,6 +168,21 @@ class Framer:
         states[unseen] = kinds[encoded.indices.to_numpy()]
         codes[states == CellState.MASKED] = np.nan
 
+    def reconsider_misplaced(self, arrays: Sequence[pa.Array], rows: np.ndarray, repaired: Frame) -> None:
+        """Once the other column is repaired, a misplaced value is merely new, as in a record that came so.
+
+        `rows` says which of the `arrays`' each of the frame's is. Its states are changed in place.
+        """
+        odd = repaired.states == CellState.ODD
+        if not (columns := self._strangers.keys() & np.flatnonzero(odd.any(1)).tolist()):
+            return
+        own = [array.take(rows) for array in arrays]
+        alone = Frame(np.zeros_like(repaired.values), np.zeros_like(repaired.states))
+        for at in columns:
+            self._read(alone, False, at, own[at])
+            repaired.states[at, odd[at]] = alone.states[at, odd[at]]
+        self._mark_misplaced(own, repaired.states)
+
     def _mark_misplaced(self, arrays: Sequence[pa.Array], states: np.ndarray) -> None:
         """A new value that belongs to another column is misplaced if that column's own value is unknown too.
 

@@ -1,7 +1,6 @@
 """The default method: DQuaG and CDC blended, calibrated on the row, with repairs that undo a cause."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import msgspec
 import numpy as np
@@ -126,7 +125,13 @@ class Hybrid:
 
     def assess(self, arrays: list[pa.Array], frame: Frame, policy: list[RepairMode]) -> Assessment:
         """Score the rows, diagnose the flagged cells, and decide their repairs."""
-        return repair_to_fixpoint(self.framer.columns, frame, partial(self._examine, arrays), policy)
+
+        def examine(rows: Frame, origins: np.ndarray) -> FlaggedCells:
+            if rows is not frame:
+                self.framer.reconsider_misplaced(arrays, origins, rows)
+            return self._examine(arrays, rows, origins)
+
+        return repair_to_fixpoint(self.framer.columns, frame, examine, policy)
 
     def _examine(self, arrays: list[pa.Array], frame: Frame, origins: np.ndarray) -> FlaggedCells:
         """`origins` says which row of `arrays` each of the frame's is."""

@@ -152,6 +152,16 @@ def test_repairing_a_repaired_record_changes_nothing(model, good_orders, mode):
     assert [result for result, _ in results_of(model, once, mode)] == once
 
 
+def test_a_value_is_no_longer_misplaced_once_the_other_column_is_repaired(model, good_orders):
+    order = next(one for one in good_orders if one["delivery"] == "standard") | {"product": "standard"}
+    (_, as_it_came), (repaired, beside_a_repair) = results_of(
+        model, [order, order | {"delivery": " STANDARD"}], RepairMode.LIKELY
+    )
+    assert repaired == order
+    assert [(f.reason, f.suggested) for f in beside_a_repair if f.column == "product"] == [("new_value", None)]
+    assert [(f.reason, f.suggested) for f in as_it_came if f.column == "product"] == [("new_value", None)]
+
+
 def test_training_data_with_errors_and_duplicates_still_teaches(good_orders):
     random, spoilers = Random(0), [spoil for spoil, _ in RESTORED.values()]
     records = [random.choice(spoilers)(o) if random.random() < 0.02 else o for o in some_orders(4000, seed=0, first=0)]
