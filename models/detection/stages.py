@@ -17,7 +17,6 @@ from dqwatch.models.features.encoding import BROKEN, Encoded, Encoder
 from dqwatch.models.nn.cdc import CDC_INPUTS
 
 Run = Callable[[Array, Array], Sequence[Array]]  # a network, from tokens and features to its outputs
-Chances = list[np.ndarray]  # for each node [token, row]: CDC's log chances
 
 
 @dataclass
@@ -51,12 +50,11 @@ class Stages:
             np.log((1 - noise) * (book.token_counts / max(book.token_counts.sum(), 1)) + noise / book.size)
             for book in encoder.codebooks
         ]
-        self._starts = np.cumsum([0, *encoder.sizes]).tolist()
         self._tables = DeviceArrays(
             judged=judged,
             judged_columns=np.array([encoder.nodes[at].column for at in judged], int),
             is_judged=np.array([node.judged for node in encoder.nodes])[:, None],
-            starts=np.array(self._starts[:-1])[:, None],
+            starts=encoder.joined.first_tokens[:, None],
             wrong_chances=np.concatenate(wrong_chances).astype(np.float32),
         )
         self._cell_prior = float(np.log(constants.wrong_cells / max(len(judged), 1)))
@@ -124,7 +122,3 @@ class Stages:
         """[node, row]: the log chances of these very tokens, from CDC's `token_chances`."""
         rows = library_of(tokens).arange(tokens.shape[1], device=tokens.device)
         return chances[self._tables.beside(tokens).starts + tokens, rows]
-
-    def by_node(self, chances: np.ndarray) -> Chances:
-        """CDC's `token_chances`, cut into a view for each node."""
-        return [chances[start:end] for start, end in zip(self._starts, self._starts[1:])]

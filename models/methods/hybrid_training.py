@@ -14,6 +14,7 @@ from dqwatch.models.constants import CASCADE_CONSTANTS, FEATURE_CONSTANTS
 from dqwatch.models.data.findings import Reason
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.detection.cascade import Cascade
+from dqwatch.models.detection.likelihood import Likelihood
 from dqwatch.models.detection.prediction_sets import SIZE_DIGITS, PredictionSets
 from dqwatch.models.features.encoding import Encoder
 from dqwatch.models.features.graph import feature_graph
@@ -112,12 +113,12 @@ def _prediction_sets(
         chances = cascade.predict(encoded)
         true_chances.append(cascade.stages.chances_of(chances, encoded.tokens))
         tokens.append(encoded.tokens)
-        sample = sample or cascade.stages.by_node(chances[:, :_ROWS_FOR_SET_SIZES].copy())
+        sample = sample or Likelihood(encoder, chances[:, :_ROWS_FOR_SET_SIZES].copy())
     assert sample is not None
     sets = PredictionSets.calibrate(encoder, np.hstack(true_chances), np.hstack(tokens), rate)
     sizes = {
         encoder.columns[column].name: round(
-            float(np.mean([size or 0 for _, size in sets.expected(node, sample[node])])), SIZE_DIGITS
+            float(np.mean([size or 0 for _, size in sets.expected(node, sample.of_tokens(node))])), SIZE_DIGITS
         )
         for column, node in encoder.node_of.items()
         if encoder.nodes[node].since is None

@@ -69,5 +69,5 @@ class Prefilter(nn.Module):
         return (self.cell_odds(tokens, features).logsumexp(0),)
 
     def margins(self, tokens: Tensor, features: Tensor) -> tuple[Tensor]:
-        """By how much each row's score is above the bar."""
-        return (self.forward(tokens, features)[0] - self.bar,)
+        """By how much each row's score is above the bar. Odds that overflow are far from it, so this takes no care."""
+        return (self.cell_odds(tokens, features).exp_().sum(0).log_() - self.bar,)
