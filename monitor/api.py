@@ -13,7 +13,7 @@ import pyarrow as pa
 from dqwatch.models import accepting, model, store, training
 from dqwatch.models.errors import InputError
 from dqwatch.models.learning.plan import Wishes
-from dqwatch.models.nn.devices import choose_device
+from dqwatch.models.nn.devices import train_on
 from dqwatch.models.policy import RepairMode, RepairPolicy
 from dqwatch.models.recipe import MethodName, Recipe, Role
 from dqwatch.models.rulebook.rules_file import read_rules
@@ -192,7 +192,7 @@ def train(
     wishes = Wishes({name: _choice("roles", role, Role) for name, role in (roles or {}).items()})
     sample = gather([Batch(flat)], recipe=recipe)
     draft = training.draft(sample.table, recipe, wishes, sample.timeline, sample.source)
-    return Model(training.train(draft, choose_device(device)))
+    return Model(train_on(device, lambda chosen: training.train(draft, chosen)))
 
 
 def load(path: str | os.PathLike[str], device: Device = "auto", rules: str | os.PathLike[str] | None = None) -> Model:

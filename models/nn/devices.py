@@ -1,6 +1,7 @@
 """Where the networks run."""
 
 import logging
+from collections.abc import Callable
 
 import torch
 
@@ -18,6 +19,18 @@ def choose_device(name: str) -> torch.device:
     if name == "cuda":
         raise InputError("--device cuda was asked for, but PyTorch finds no CUDA device")
     return torch.device("cpu")
+
+
+def train_on[Model](name: str, train: Callable[[torch.device], Model]) -> Model:
+    """What `train` gives on the device of that name. With `auto`, a GPU that fails leaves the work to the CPU."""
+    device = choose_device(name)
+    if name != "auto" or device.type == "cpu":
+        return train(device)
+    try:
+        return train(device)
+    except RuntimeError as error:  # as PyTorch raises for a kernel, a driver or a full memory
+        _log.warning("training again on the CPU, as the GPU has failed: %.200s", error)
+    return train(torch.device("cpu"))
 
 
 def _runs_kernels() -> bool:

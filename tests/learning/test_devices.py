@@ -15,6 +15,7 @@ from dqwatch.models import placement, store, training
 from dqwatch.models.data.calendar import date_part
 from dqwatch.models.detection import gpu_scoring
 from dqwatch.models.detection.gpu_scoring import GpuScorer
+from dqwatch.models.nn import devices
 from dqwatch.models.nn.tiling import CpuTiles
 from dqwatch.models.profiling.relations import FunctionalDependency
 from dqwatch.monitor.demo.orders import in_cents, mistyped
@@ -146,6 +147,20 @@ def test_auto_tries_a_batch_against_the_cpu(model_path, monkeypatch, caplog, fau
     monkeypatch.setattr(placement, "choose_device", lambda name: card)
     monkeypatch.setattr(store, "load", lambda path, device=None: on_card if device else load(path))
     assert (placement.load_model(model_path, "auto") is on_card, logged in caplog.text) == (fault is None, True)
+
+
+def test_auto_trains_on_the_cpu_where_the_card_fails_and_cuda_does_not(monkeypatch, caplog):
+    """The meta device stands for the card, and fails at its first download."""
+
+    def fit(device):
+        return training.train(draft, device)
+
+    draft = training.draft(TRAINING, RECIPES["cdc"])
+    monkeypatch.setattr(devices, "choose_device", lambda name: torch.device("meta"))
+    with pytest.raises(RuntimeError):
+        devices.train_on("cuda", fit)
+    assert devices.train_on("auto", fit).id == train(RECIPES["cdc"]).id
+    assert "training again on the CPU" in caplog.text
 
 
 def test_the_screen_clears_most_rows_and_hides_almost_nothing(model, model_path, small_blocks):

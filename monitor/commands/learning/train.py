@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -20,7 +21,7 @@ from dqwatch.models.data.columns import Column
 from dqwatch.models.features.given_graph import SAMPLE_ROWS, ask_for_graph, read_graph
 from dqwatch.models.learning.plan import Wishes
 from dqwatch.models.model import TrainedModel
-from dqwatch.models.nn.devices import choose_device
+from dqwatch.models.nn.devices import choose_device, train_on
 from dqwatch.models.recipe import GivenGraph, Recipe, Role
 from dqwatch.monitor.commands.terminal import console, say, terminal_table
 from dqwatch.monitor.formats.batch import Batch, listed
@@ -91,7 +92,7 @@ def train(
     Returns the gist of that in one line.
     """
     started = time.monotonic()
-    gc.freeze()  # or the collector walks all of PyTorch's objects, in training and for most of a second at exit
+    _freeze_imports()
     choose_device(device)
     with replacing(out) as scratch:  # an unwritable path shows before the work, not after
         sample = gather(batches, recipe=recipe)
@@ -113,6 +114,15 @@ def train(
         say(line)
     say(f"Wrote model {model.id} to {out} in {time.monotonic() - started:.0f} s.", "bold")
     return f"learned {gist_of(model)}" + "; its change events have no schema" * sample.schemaless
+
+
+@cache
+def _freeze_imports() -> None:
+    """Or the collector walks all of PyTorch's objects, in training and at exit.
+
+    It acts once, or what one topic's training has left would never be collected.
+    """
+    gc.freeze()
 
 
 def gist_of(model: TrainedModel) -> str:
@@ -142,7 +152,7 @@ def train_with_progress(draft: training.Draft, device: str) -> TrainedModel:
         console=Console(stderr=True), refresh_per_second=_REDRAWS_A_SECOND, disable=console.quiet
     ) as progress:
         task = progress.add_task("Training", total=1)
-        return training.train(draft, choose_device(device), lambda done: progress.update(task, completed=done))
+        return train_on(device, partial(training.train, draft, progress=lambda at: progress.update(task, completed=at)))
 
 
 def show_roles(columns: Sequence[Column]) -> None:
