@@ -152,6 +152,19 @@ def test_repairing_a_repaired_record_changes_nothing(model, good_orders, mode):
     assert [result for result, _ in results_of(model, once, mode)] == once
 
 
+@pytest.mark.parametrize("factor", [10, 100])
+def test_a_wrong_price_is_flagged_though_the_sums_were_worked_out_from_it(model, good_orders, factor):
+    """No planted error is like this, so it shows whether the networks have learned more than the relations."""
+
+    def repriced(order):
+        subtotal = round(factor * order["subtotal"], 2)
+        total = round(subtotal + order["shipping_fee"] - order["discount"], 2)
+        return order | {"unit_price": round(factor * order["unit_price"], 2), "subtotal": subtotal, "total": total}
+
+    monitors = [repriced(order) for order in good_orders[:1000] if order["product"] == "monitor"]
+    assert len(model.check(table_of(monitors)).findings) > 0.9 * len(monitors)
+
+
 def test_a_value_is_no_longer_misplaced_once_the_other_column_is_repaired(model, good_orders):
     order = next(one for one in good_orders if one["delivery"] == "standard") | {"product": "standard"}
     (_, as_it_came), (repaired, beside_a_repair) = results_of(
