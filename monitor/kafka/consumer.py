@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import filterfalse, islice
 from threading import Event as Signal
+from threading import Thread
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -18,6 +19,7 @@ from dqwatch.monitor.runtime.http_server import Health
 from dqwatch.monitor.turns import waiting
 
 _POLLS_AT_ONCE = 128  # between looks at the batch's bytes; set by hand, to spread their cost
+_CLOSE_SECONDS = 10.0  # set by hand: ample to leave the group, and within the time that a stop may take
 # The numbers are set by hand, below librdkafka's defaults: for less delay, and to see new partitions.
 _CONSUMER_DEFAULTS = {
     "auto.offset.reset": "earliest",
@@ -71,7 +73,15 @@ class ConsumerLoop:
             self.health.ready = False
             self._failure = self._failure or InterruptedError()
             self._sink.hold(set())
-            self._consumer.close()
+            self._leave()
+
+    def _leave(self) -> None:
+        """Close the consumer, or give it up: if a rebalance comes meanwhile, librdkafka may wait for ever."""
+        closing = Thread(target=self._consumer.close, daemon=True)
+        closing.start()
+        closing.join(_CLOSE_SECONDS)
+        if closing.is_alive():
+            _log.warning("going on without the consumer, which has not closed within %g s", _CLOSE_SECONDS)
 
     def _guarded(self, callback: Callable[[set[int]], None]) -> Callable[[Consumer, list[TopicPartition]], None]:
         """Keep a rebalance callback's failure for later: librdkafka must finish its rebalance. No commit follows it."""

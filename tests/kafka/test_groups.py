@@ -2,13 +2,15 @@
 
 import json
 from concurrent.futures import wait
+from threading import Event
 
 import pytest
+from confluent_kafka import Consumer
 
 from dqwatch.models.errors import LastingError
 from dqwatch.monitor.demo.orders import in_cents
 from dqwatch.monitor.incidents import orphans
-from dqwatch.monitor.kafka import state_store
+from dqwatch.monitor.kafka import consumer, state_store
 from tests.helpers import encode
 from tests.kafka.harness.client import watching
 from tests.processes import eventually
@@ -97,3 +99,19 @@ def test_a_second_group_is_refused_the_same_output_until_it_takes_it_over(kafka,
         eventually(lambda: first.health.ready)
         with watching(kafka, faulty, model, group="second", take_over=True):
             wait([first.running], 60)
+
+
+def test_a_consumer_that_hangs_in_closing_holds_no_stop_up(kafka, model, good_orders, monkeypatch, caplog):
+    class Hanging(Consumer):
+        def close(self):
+            released.wait(60)
+            super().close()
+
+    released, topic = Event(), kafka.new_topic(1)
+    monkeypatch.setattr(consumer, "Consumer", Hanging)
+    monkeypatch.setattr(consumer, "_CLOSE_SECONDS", 0.2)
+    kafka.send(topic, [encode(good_orders[0])])
+    with watching(kafka, topic, model):
+        kafka.reader(f"{topic}.repaired").wait_for(1)
+    released.set()
+    assert "has not closed within 0.2 s" in caplog.text
