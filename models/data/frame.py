@@ -59,6 +59,11 @@ class Frame:
         return self.take(np.linspace(0, len(self) - 1, min(rows, len(self))).astype(int))
 
 
+def is_unseen(states: np.ndarray) -> np.ndarray:
+    """A mask of the cells whose text training did not show: new, near a known one, or odd."""
+    return (states >= CellState.NEW) & (states <= CellState.ODD)
+
+
 def measure(array: pa.Array, role: Role, form: Form | None) -> np.ndarray:
     """The cells of a number, counter or time as a frame holds them, with NaN for those that do not read as one."""
     if form and not cells.is_time(array.type):
@@ -188,7 +193,7 @@ class Framer:
 
         By itself it is no sign of an error: IL is a state and a country, and Brittany a breed and a name.
         """
-        unknown = (states >= CellState.NEW) & (states <= CellState.ODD)
+        unknown = is_unseen(states)
         unknown &= unknown.sum(0) > 1
         for at in (at for at in np.flatnonzero(unknown.any(1)).tolist() if at in self._strangers):
             rows = np.flatnonzero(unknown[at] & (states[at] == CellState.NEW))

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from dqwatch.models.data import cells
 from dqwatch.models.data.columns import Column
 
-# Arrow hashes all the known values anew in each call, so a dictionary is quicker for few cells. Set by measuring.
+# Arrow hashes all the known values anew in each call, so a dictionary is quicker for few cells. Set by hand.
 _FEW_CELLS = 100
 _KNOWN_VALUES_A_CELL = 4  # with so many more of them, there may be one cell more
 

@@ -17,11 +17,6 @@ from dqwatch.models.profiling.relations import FunctionalDependency, Product, Re
 UNSEEN_STATES = (CellState.NEW, CellState.NEAR, CellState.ODD)
 
 
-def is_unseen(states: np.ndarray) -> np.ndarray:
-    """A mask of the `UNSEEN_STATES`."""
-    return (states >= CellState.NEW) & (states <= CellState.ODD)
-
-
 @dataclass
 class FlaggedRows:
     """The flagged rows of a batch, with what it takes to say what is wrong with them."""

@@ -8,8 +8,9 @@ import numpy as np
 from dqwatch.models.causes.base import Diagnoses
 from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.findings import Reason
+from dqwatch.models.data.frame import is_unseen
 from dqwatch.models.detection.cascade import Cascade
-from dqwatch.models.detection.suspects import Suspects, is_unseen
+from dqwatch.models.detection.suspects import Suspects
 from dqwatch.models.policy import Certainty
 from dqwatch.models.profiling.relations import cells_in
 from dqwatch.models.recipe import Role

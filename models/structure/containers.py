@@ -19,7 +19,7 @@ def parsed(value: Any) -> Any:
 
 
 def all_parsed(values: list[Any]) -> list[Any] | None:
-    """What each value holds, if all are strings of strict JSON. That costs half of asking `parsed` for each."""
+    """What each value holds, if all are strings of strict JSON. That costs less than asking `parsed` for each."""
     try:
         return [*map(_decode, values)]
     except TypeError, ValueError, RecursionError:

@@ -69,7 +69,7 @@ class Level:
         return array if rows is None else array.take(rows)
 
     def columns(self, names: Sequence[str], rows: np.ndarray) -> dict[str, pa.Array]:
-        """The same for several columns and rising rows. One call takes from all of its own, which costs a third."""
+        """The same for several columns and rising rows. One call takes from all of its own, which costs less."""
         if len(rows) == len(self):
             return {name: self.array(name) for name in names}
         own = [*filter(self.has, names)]
