@@ -162,6 +162,9 @@ def as_texts(cells: pa.Array) -> pa.Array:
         return cells.cast(pa.string())
     if pa.types.is_float32(kind) or pa.types.is_decimal(kind):
         cells = cells.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_float64(cells.type):  # Python writes each distinct one, once
+        coded = cells.dictionary_encode()
+        return pa.array([*map(text_of, coded.dictionary.to_pylist())], pa.string()).take(coded.indices)
     if pa.types.is_nested(kind):
         cells = cells.cast(_with_singles_as(kind, pa.string())).cast(_with_singles_as(kind, pa.float64()))
     return pa.array([*map(text_of, cells.to_pylist(maps_as_pydicts="lossy"))], pa.string())
@@ -213,6 +216,7 @@ def as_numbers(cells: pa.Array) -> np.ndarray:
         # Going through text also gives a float32 or a decimal the value that its digits mean.
         texts = cells.cast(pa.string()) if is_number(cells.type) else as_texts(cells)
         try:
+            texts[:1].cast(pa.float64())  # failing is slow, so fail early
             cells = texts.cast(pa.float64())
         except pa.ArrowInvalid:
             texts = pc.utf8_trim_whitespace(texts)

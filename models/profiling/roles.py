@@ -87,11 +87,12 @@ def profile_columns(table: pa.Table, overrides: Mapping[str, Role]) -> list[Colu
     forms = {name: _form(array, overrides.get(name)) for name, array in arrays.items()}
     roles = {name: overrides.get(name) or _role_by_content(name, arrays[name], form) for name, form in forms.items()}
     times = [measure(arrays[name], role, forms[name]) for name, role in roles.items() if role is Role.TIME]
+    clocks = [*map(_ranks, (np.arange(table.num_rows, dtype=float), *times))]
     columns = []
     for name, role in roles.items():
         form = forms[name] if role in _ROLES_OF_FORMS.get(type(forms[name]), ()) else None
         if role is Role.NUMBER and name not in overrides:
-            role = _role_of_numbers(name, arrays[name], form, times)
+            role = _role_of_numbers(name, arrays[name], form, times, clocks)
         column = msgspec.structs.replace(_profile(name, role, arrays[name], form, times), form=form)
         quoted = column.holds_numbers and table.field(name).metadata == cells.TYPED_AS_TEXT
         columns.append(msgspec.structs.replace(column, quoted=quoted))
@@ -129,7 +130,7 @@ def _role_by_content(name: str, array: pa.Array, form: Form | None) -> Role:
     present = array.filter(~cells.nulls(array, _blanks(array)))
     if not len(present):
         return Role.CATEGORY
-    texts = _texts(present)
+    texts = cells.as_texts(present)
     distinct = len(pc.unique(texts))
     keyed = names.names_a_key(name) and (distinct > _MANY_KEYS or distinct > max(_KEY_SHARE * len(texts), _FEW_VALUES))
     # A few sizes, plans or addresses are better known one by one, where a typo can be told and repaired.
@@ -164,14 +165,6 @@ def _role_by_content(name: str, array: pa.Array, form: Form | None) -> Role:
     return Role.CATEGORY
 
 
-def _texts(array: pa.Array) -> pa.Array:
-    """Python writes floats one by one, so each distinct one is written once."""
-    if not pa.types.is_float64(array.type):
-        return cells.as_texts(array)
-    distinct = pc.unique(array)
-    return cells.as_texts(distinct).take(pc.index_in(array, distinct))
-
-
 def _has_leading_zeros(texts: pa.Array) -> bool:
     return share_of(cells.has_leading_zero(texts)) > _STRAY_LEADING_ZEROS
 
@@ -183,9 +176,11 @@ def _is_numbered(array: pa.Array) -> bool:
     return bool(len(present)) and whole.mean() >= MOST and not _has_leading_zeros(cells.as_texts(present))
 
 
-def _role_of_numbers(name: str, array: pa.Array, form: Form | None, times: list[np.ndarray]) -> Role:
+def _role_of_numbers(
+    name: str, array: pa.Array, form: Form | None, times: list[np.ndarray], clocks: list[np.ndarray]
+) -> Role:
     numbers = measure(array, Role.NUMBER, form)
-    if _advances(name, numbers, times):
+    if _calendar_part(name, numbers, times) or _advances(_ranks(numbers), clocks):
         return Role.COUNTER
     if not (names.names_a_code(name) and _is_numbered(array)):
         return Role.NUMBER
@@ -222,22 +217,24 @@ def _changes_slowly(numbers: np.ndarray) -> bool:
     return bool(np.count_nonzero(np.diff(numbers)) < _SLOW * (1 - np.sum(shares**2)) * len(numbers))
 
 
-def _advances(name: str, numbers: np.ndarray, times: list[np.ndarray]) -> bool:
-    if _calendar_part(name, numbers, times):
-        return True
-    for clock in (np.arange(len(numbers), dtype=float), *times):
-        both = np.isfinite(numbers) & np.isfinite(clock)
-        if len(np.unique(numbers[both])) > 2 and np.ptp(clock[both]) > 0:
-            agreement = np.corrcoef(_ranks(numbers[both]), _ranks(clock[both]))[0, 1]
-            if abs(agreement) > _COUNTER_CORRELATION:
-                return True
+def _advances(ranks: np.ndarray, clocks: list[np.ndarray]) -> bool:
+    """`clocks` are the ranks of the rows, and of each time."""
+    for clock in clocks:
+        both = np.isfinite(ranks) & np.isfinite(clock)
+        own, other = (ranks, clock) if both.all() else (_ranks(ranks[both]), _ranks(clock[both]))
+        if _has_a_middle(own) and np.ptp(other) > 0 and abs(np.corrcoef(own, other)[0, 1]) > _COUNTER_CORRELATION:
+            return True
     return False
 
 
+def _has_a_middle(numbers: np.ndarray) -> bool:
+    return bool(np.any((numbers > numbers.min(initial=np.inf)) & (numbers < numbers.max(initial=-np.inf))))
+
+
 def _ranks(numbers: np.ndarray) -> np.ndarray:
-    """Equal numbers share their mean rank. SciPy's statistics, which have this too, take 0.3 s to import."""
+    """Equal numbers share their mean rank, and NaN stays. SciPy's statistics have this, but take 0.3 s to import."""
     _, places, counts = np.unique(numbers, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - (counts - 1) / 2)[places]
+    return np.where(np.isfinite(numbers), (counts.cumsum() - (counts - 1) / 2)[places], np.nan)
 
 
 def _decimals(numbers: np.ndarray) -> tuple[int, bool]:
