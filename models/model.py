@@ -13,6 +13,7 @@ from dqwatch.models.data.columns import Column
 from dqwatch.models.data.findings import Assessment
 from dqwatch.models.history.faults import History
 from dqwatch.models.methods.description import describe_unkept_values
+from dqwatch.models.methods.hybrid import Hybrid
 from dqwatch.models.policy import SAFE_REPAIRS, RepairPolicy
 from dqwatch.models.profiling.histograms import UNCOUNTED, Histogram, buckets_of, edge_table
 from dqwatch.models.recipe import MethodName, Recipe
@@ -113,6 +114,12 @@ class TrainedModel:
     @property
     def _parts_in_use(self) -> list[Part]:
         return self.rules.parts if self.rules else self.parts
+
+    def warm_up(self) -> None:
+        """Do now what the first small batches would wait for."""
+        for part in self._parts_in_use:
+            if isinstance(part.method, Hybrid):
+                part.method.cascade.warm_up()
 
     def edges(self) -> list[tuple[str, str]]:
         """The pairs of columns that the feature graph of any part links."""

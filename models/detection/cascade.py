@@ -55,20 +55,22 @@ class Cascade:
         self.prefilter = prefilter and prefilter.cpu().eval()
         sizes = encoder.sizes
         fitting = int(np.clip(_TILE_CELLS // len(sizes) // _TILE_STEP, 1, _MOST_TILE_STEPS)) * _TILE_STEP
-        self._block = _BLOCK_TILES * _PREFILTER_TILES * fitting
+        prefilter_tile = _PREFILTER_TILES * fitting
+        self._block = _BLOCK_TILES * prefilter_tile
         self._token_chances = CpuTiles(cdc.token_chances, min(fitting, _LARGEST_CDC_TILE), sizes, CDC_INPUTS)
         self._restorations = CpuTiles(dquag.restorations, _REPAIR_TILE, sizes, len(FEATURES))
-        self.stages = Stages(
-            encoder,
-            constants,
-            CpuTiles(dquag, fitting, sizes, len(FEATURES)),
-            self._token_chances,
-            prefilter and CpuTiles(prefilter.margins, _PREFILTER_TILES * fitting, sizes, len(FEATURES)),
-        )
+        self._verdicts = CpuTiles(dquag, fitting, sizes, len(FEATURES))
+        self._margins = CpuTiles(prefilter.margins, prefilter_tile, sizes, len(FEATURES)) if prefilter else None
+        self.stages = Stages(encoder, constants, self._verdicts, self._token_chances, self._margins)
         self.gpu = None if device.type == "cpu" else GpuScorer(encoder, constants, dquag, cdc, device, prefilter)
         on_cpu = min(_CELLS_AT_ONCE // len(encoder.columns), _MOST_ROWS_AT_ONCE)
         self.rows_at_once = self.gpu.rows_at_once if self.gpu else on_cpu
         self.suspects_at_once = max(_CHANCES_AT_ONCE // sum(sizes), _LEAST_SUSPECTS_AT_ONCE)
+
+    def warm_up(self) -> None:
+        """Do now what the first small batches would wait for."""
+        for tiles in filter(None, (self._margins, self._verdicts, self._token_chances)):
+            tiles.warm_up()
 
     def row_scores(self, frame: Frame, trained_on: bool = False) -> np.ndarray:
         """The score of every row. With `trained_on`, a value is not familiar from its own row."""

@@ -51,13 +51,19 @@ class CpuTiles:
         self._tile = tile
         self._sizes = sizes
         self._features = features
+        # One that saves less than half would seldom repay its trial.
+        self._shorts = [short for short in _SHORT_TILES if short < tile / 2]
         self._agrees: dict[int, bool] = {}
+
+    def warm_up(self) -> None:
+        """Try all the shorter tiles now, so that no batch waits for that."""
+        for short in self._shorts:
+            self._is_exact(short)
 
     def __call__(self, tokens: np.ndarray, features: np.ndarray) -> list[np.ndarray]:
         """The network's outputs."""
         rest = tokens.shape[1] % self._tile
-        # One that saves less than half would seldom repay its trial.
-        fitting = (short for short in _SHORT_TILES if 0 < rest <= short < self._tile / 2)
+        fitting = (short for short in self._shorts if 0 < rest <= short)
         last_tile = next(filter(self._is_exact, fitting), None)
         return run_tiled(self._network, _CPU, self._tile, tokens, features, last_tile=last_tile)
 

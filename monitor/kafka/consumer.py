@@ -11,6 +11,7 @@ from threading import Thread
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from dqwatch.monitor.kafka.batch_sizer import BatchSizer
+from dqwatch.monitor.kafka.client.cluster import error_of
 from dqwatch.monitor.kafka.client.publisher import Commit
 from dqwatch.monitor.kafka.offsets import OffsetTracker, address_of
 from dqwatch.monitor.kafka.pacing import Pacing
@@ -77,7 +78,14 @@ class ConsumerLoop:
 
     def _leave(self) -> None:
         """Close the consumer, or give it up: if a rebalance comes meanwhile, librdkafka may wait for ever."""
-        closing = Thread(target=self._consumer.close, daemon=True)
+
+        def close() -> None:
+            try:
+                self._consumer.close()
+            except KafkaException as exception:
+                _log.warning("going on without the consumer, which could not close: %s", error_of(exception).str())
+
+        closing = Thread(target=close, daemon=True)
         closing.start()
         closing.join(_CLOSE_SECONDS)
         if closing.is_alive():

@@ -5,7 +5,7 @@ from concurrent.futures import wait
 from threading import Event
 
 import pytest
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from dqwatch.models.errors import LastingError
 from dqwatch.monitor.demo.orders import in_cents
@@ -115,3 +115,15 @@ def test_a_consumer_that_hangs_in_closing_holds_no_stop_up(kafka, model, good_or
         kafka.reader(f"{topic}.repaired").wait_for(1)
     released.set()
     assert "has not closed within 0.2 s" in caplog.text
+
+
+def test_a_consumer_that_fails_in_closing_is_one_line_of_the_log(kafka, model, monkeypatch, caplog):
+    class Failing(Consumer):
+        def close(self):
+            super().close()
+            raise KafkaException(KafkaError(KafkaError._FATAL, "fenced"))
+
+    monkeypatch.setattr(consumer, "Consumer", Failing)
+    with watching(kafka, kafka.new_topic(1), model) as monitor:
+        eventually(lambda: monitor.health.ready)
+    assert "could not close: fenced" in caplog.text

@@ -111,6 +111,20 @@ def test_a_short_tile_is_used_only_where_it_gives_the_same_bits():
     assert (found.tolist(), tiles[-2:]) == ([[2] * 259], [256, 64])
 
 
+def test_after_a_warm_up_no_batch_waits_for_a_trial():
+    def network(tokens, features):
+        tiles.append(tokens.shape[1])
+        return (features.sum(0),)
+
+    tiles = []
+    run = CpuTiles(network, 256, [9, 9], 1)
+    run.warm_up()
+    tiles.clear()
+    for rows in (1, 20, 64, 100):
+        run(np.zeros((2, rows), int), np.ones((2, 1, rows), np.float32))
+    assert tiles == [16, 32, 64, 256]
+
+
 def test_dates_and_lookups_on_two_keys_work_on_tensors():
     seconds = np.array([-1e11, -1, 0, 951_782_400, 4e10, np.nan])
     assert date_part(seconds, "year")[:5].tolist() == [-1199, 1969, 1970, 2000, 3237]
