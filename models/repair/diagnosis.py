@@ -30,7 +30,7 @@ def diagnose(suspects: Suspects, cascade: Cascade) -> Diagnoses:
     found = diagnose_numbers(hopeful)
     for cause in KNOWN_CAUSES:
         found |= cause.recognise_times(hopeful)
-    found |= _diagnose_texts(hopeful)
+    found = _overruled(found, _diagnose_texts(hopeful))
     explained = np.zeros_like(suspects.flagged)
     explained[*np.array([*found], int).reshape(-1, 2).T] = True
     for column, row in np.argwhere(suspects.flagged & ~explained).tolist():
@@ -40,6 +40,11 @@ def diagnose(suspects: Suspects, cascade: Cascade) -> Diagnoses:
     _suggest_values(suspects, cascade, found)
     _drop_the_unwritable(suspects, found)
     return found
+
+
+def _overruled(found: Diagnoses, surer: Diagnoses) -> Diagnoses:
+    """Both sets of diagnoses. A swap that loses one of its cells to the `surer` is given up as a whole."""
+    return {(at, row): one for (at, row), one in found.items() if (one.partner, row) not in surer} | surer
 
 
 def _drop_the_unwritable(suspects: Suspects, found: Diagnoses) -> None:

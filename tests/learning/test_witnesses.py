@@ -88,6 +88,15 @@ def test_an_id_and_a_number_are_swapped_back_by_likely(invoices):
     assert restored(invoices, swap, RepairMode.LIKELY) > 0.8
 
 
+def test_of_two_swaps_that_claim_one_cell_the_loser_goes_as_a_whole(invoices):
+    model, records = invoices
+    spoilt = [r | {"width": r["store_id"], "length": r["store_id"] / 2, "store_id": 150} for r in records]
+    findings = model.check(table_of(spoilt)).reported()
+    swapped = {(finding.row, finding.column) for finding in findings if finding.reason == "swapped"}
+    with_id = {row for row, column in swapped if column == "store_id"}
+    assert with_id and {column for row, column in swapped if row in with_id} == {"store_id", "width"}
+
+
 def test_a_repair_that_would_change_training_rows_is_held_back_in_that_column(invoices, tmp_path):
     store.save(invoices[0], tmp_path / "model")
     stored = (store.load(tmp_path / "model"), invoices[1])
