@@ -49,7 +49,7 @@ class Scale(CellCause, KnownCause):
         sources = np.unique([at for equation in clean.equations for at in equation.sources])
         return [
             Corruption(_scale, clean.numbers, weight=1.2),
-            Corruption(_scale_at_the_source, sources, weight=0.3 * len(sources) / max(len(clean.numbers), 1)),
+            Corruption(_scale_at_the_source, sources, weight=0.1 * len(sources) / max(len(clean.numbers), 1)),
         ]
 
     def spoil_cell(self, cell: CleanCell) -> str | None:
