@@ -12,7 +12,6 @@ from dqwatch.models.data.columns import Column
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.data.repairs import value_of
 from dqwatch.models.features.encoding import Encoder
-from dqwatch.models.profiling.relations import Product, Sum
 from dqwatch.models.recipe import Role
 
 MEASURED_ROLES = (Role.NUMBER, Role.CATEGORY, Role.TIME)
@@ -37,8 +36,6 @@ class CleanRows:
         # For each time that is judged, the time that it is measured from.
         self.anchors = {node.column: node.since for node in judged if node.since is not None}
         self.times = np.array([*self.anchors], int)
-        equations = (one for one in encoder.relations if isinstance(one, Sum | Product))
-        self.equations = [one for one in equations if np.isin(one.members, self.numbers).all()]
         self.decimals = np.array([column.decimals for column in columns])
         self.sizes = np.array([max(len(column.values), 1) for column in columns])
         self.open = np.array([column.open for column in columns])

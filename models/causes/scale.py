@@ -32,7 +32,6 @@ _FACTORS = (
     *(_Factor(size**power, prior=0.002, planted=0.5, rounds=True) for size in _IMPERIAL for power in (1, -1)),
 )
 _SIZES, _PRIORS, _PLANTED, _ROUNDS = map(np.array, zip(*_FACTORS))
-_LONGEST_CHAIN = 3  # of equations that planting works through, such as from a price to a subtotal to a total
 _SIGN_PRIOR = 0.02  # as likely as a number that is ten times too small
 # A size this many deviations from the expected one, in logs, cannot be a true extreme. Chosen on public tables.
 _NO_OUTLIER = 7.0
@@ -45,12 +44,8 @@ class Scale(CellCause, KnownCause):
     roles = (Role.NUMBER,)
 
     def corruptions(self, clean: CleanRows) -> list[Corruption]:
-        """A number is multiplied by any of the factors, at times before others are worked out from it."""
-        sources = np.unique([at for equation in clean.equations for at in equation.sources])
-        return [
-            Corruption(_scale, clean.numbers, weight=1.2),
-            Corruption(_scale_at_the_source, sources, weight=0.1 * len(sources) / max(len(clean.numbers), 1)),
-        ]
+        """A number is multiplied by any of the factors."""
+        return [Corruption(_scale, clean.numbers, weight=1.2)]
 
     def spoil_cell(self, cell: CleanCell) -> str | None:
         """Times a power of ten, as that loses no digit and so can be restored exactly."""
@@ -112,20 +107,6 @@ class Sign(CellCause, KnownCause):
 def _scale(clean: CleanRows, frame: Frame, at: np.ndarray, rows: np.ndarray) -> None:
     factors = clean.rng.choice(_SIZES, len(at), p=_PLANTED / _PLANTED.sum())
     clean.write(frame, at, rows, frame.values[at, rows] * factors)
-
-
-def _scale_at_the_source(clean: CleanRows, frame: Frame, at: np.ndarray, rows: np.ndarray) -> None:
-    """The equations still hold. Without such rows, a network learns that a number is right if its sums add up."""
-    before = frame.values[:, rows]
-    _scale(clean, frame, at, rows)
-    values = frame.values[:, rows]
-    for _ in range(_LONGEST_CHAIN):
-        for equation in clean.equations:
-            broken = (equation.status(values) < 0) & (equation.status(before) > 0)
-            stale = broken & (at != equation.target)
-            worked_out = equation.solve(values[:, stale], equation.target)
-            values[equation.target, stale] = worked_out.round(clean.decimals[equation.target])
-    frame.values[:, rows] = values
 
 
 def _negate(clean: CleanRows, frame: Frame, at: np.ndarray, rows: np.ndarray) -> None:

@@ -28,17 +28,6 @@ def take_rows(array: Array, rows: Array) -> Array:
     return array.take(rows, -1) if isinstance(array, np.ndarray) else array.index_select(-1, rows)
 
 
-def log1p(array: Array) -> Array:
-    """The log of 1 + x, right to the last bit of 1. Without AVX-512, NumPy's own takes seven times as long."""
-    return library_of(array).log(array + 1)
-
-
-def arcsinh(array: Array) -> Array:
-    """By way of the plain logarithm, for the same reason."""
-    xp = library_of(array)
-    return xp.copysign(xp.log(abs(array) + xp.sqrt(array * array + 1)), array)
-
-
 def to_device(array: Array, device: torch.device) -> torch.Tensor:
     """The array as a tensor on that device.
 

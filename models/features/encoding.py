@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dqwatch.models.constants import FeatureConstants
-from dqwatch.models.data.backend import Array, DeviceArrays, arcsinh, as_type, library_of, log1p, take_rows
+from dqwatch.models.data.backend import Array, DeviceArrays, as_type, library_of, take_rows
 from dqwatch.models.data.columns import CellState, Column
 from dqwatch.models.data.frame import Frame
 from dqwatch.models.features.codebook import (
@@ -194,11 +194,11 @@ class Encoder:
 
         features = xp.empty((len(self.nodes), len(FEATURES), len(frame)), dtype=xp.float32, device=values.device)
         measured = as_type(present & own.ordered, "float32")
-        sizes = as_type((arcsinh(values / own.unit) - own.mean) / own.spread, "float32")
-        beyond = log1p(self.constants.beyond_gain * abs(sizes - xp.minimum(xp.maximum(sizes, own.low), own.high)))
+        sizes = as_type((xp.arcsinh(values / own.unit) - own.mean) / own.spread, "float32")
+        beyond = xp.log1p(self.constants.beyond_gain * abs(sizes - xp.minimum(xp.maximum(sizes, own.low), own.high)))
         sizes = xp.minimum(xp.maximum(sizes, own.far_low), own.far_high) * measured
         features[:, SCORE] = scores = own.scores[slots] * measured
-        features[:, SIZE] = arcsinh(sizes)
+        features[:, SIZE] = xp.arcsinh(sizes)
         features[:, FAMILIARITY] = own.familiarity[int(trained_on)][slots] * present
         features[:, BEYOND] = beyond.clip(max=self.constants.beyond_limit) * measured
         features[:, OFF_GRID] = ((abs(steps - whole) > _GRID_NOISE) & own.rounded) * measured
@@ -208,7 +208,7 @@ class Encoder:
         features[:, HELD] = xp.sqrt(own.membership @ as_type(status > 0, "float32"))
         for at, source, regression in zip(RESIDUALS[::2], (scores, sizes), own.regressions):
             misses = as_type(regression[:, :-1] @ as_type(source, "float64") + regression[:, -1:], "float32") * present
-            features[:, at + 1] = logs = log1p(abs(misses))
+            features[:, at + 1] = logs = xp.log1p(abs(misses))
             features[:, at] = xp.copysign(logs, misses)
         return Encoded(xp.where(present, own.tokens[slots], states), features, status)
 

@@ -1,10 +1,8 @@
 """Fit the two networks."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -19,53 +17,39 @@ from dqwatch.models.features.codebook import FIRST_VALUE_TOKEN, MAX_TOKENS
 from dqwatch.models.features.encoding import Encoded, Encoder
 from dqwatch.models.fit.corruption import Corrupter
 from dqwatch.models.fit.optimisation import descend
-from dqwatch.models.fit.pooling import pooled
 from dqwatch.models.fit.smoothing import Smoothing
-from dqwatch.models.fit.threads import second_thread
-from dqwatch.models.fit.update_rules import AdamW, Muon, Optimiser
 from dqwatch.models.nn.cdc import CDC, CDC_INPUTS, TokenHead
 from dqwatch.models.nn.dquag import DQuaG
-from dqwatch.models.nn.layers import NodeLinear
-from dqwatch.models.nn.prefilter import Prefilter
 
 # The numbers here are set by hand, unless a comment says otherwise.
 
 # Larger batches spread the cost of each call, and take more memory.
-_MINIBATCH_ROWS = 256
-_WIDE_MINIBATCH_ROWS = 128
-_WIDE = 48  # a table with more nodes
-_CELLS_AT_ONCE = 100_000  # that are planted and encoded, within the least and most minibatches
-_BATCHES_AT_ONCE = (16, 32)
+MINIBATCH_ROWS = 256
+_BATCHES_PLANTED_AT_ONCE = 32
 
 # How long to train: passes over the rows, within the least and most steps. The least is for small tables, and the most
 # bounds the time that a large one takes.
-_DQUAG_PASSES = 70
-_DQUAG_STEPS = (200, 900)
-_CDC_PASSES = 20
-_CDC_STEPS = (75, 650)
-# Wide tables take more steps, as theirs are smaller. With so many nodes, the limits are so many times as high.
-_WIDE_STRETCH = ((100, 200), (2, 1.3))
+_DQUAG_PASSES = 110
+_DQUAG_STEPS = (300, 3000)
+_CDC_PASSES = 55
+_CDC_STEPS = (150, 2000)
 
-# Learning rates, at their peaks. Higher ones learn more in so few steps, and less steadily.
-_DQUAG_RATE = 0.02
-_CDC_RATE = 0.02
-_MUON_GAIN = 0.14  # of the rate, for matrices
-_NO_MATRICES = ("bias", "edge", "repair", "original", "embed.weight")  # in the names of tables by edge or by token
-_MOST_SCORES = 2  # a layer with no more outputs gives scores, and has no directions for Muon to even out
+# AdamW. Higher rates learn more in so few steps, and less steadily.
+_DQUAG_RATE = 0.01  # at its peak; the DQuaG paper has the same rate
+_CDC_RATE = 0.006
+_BETAS = (0.9, 0.99)
 
 # Weight decay: more keeps a network from knowing rows by heart, and blurs what it learns.
-_DECAY = 0.1  # with `_DECAY_ROWS` training rows, and as many times more as there are fewer
+_CDC_DECAY = 0.4
+_DQUAG_DECAY = 0.2  # with `_DECAY_ROWS` training rows
 _DECAY_ROWS = 20_000
-_DECAY_LIMITS = (0.05, 0.7)
-# Times that of the other weights.
-_OWN_TOKEN_DECAY = 3
-_MATRIX_DECAY = 0.25
+_DECAY_POWER = 0.8  # how fast it grows with fewer rows
+_DQUAG_DECAY_LIMITS = (0.1, 1.0)
+_OWN_TOKEN_DECAY = 2.5  # times that of the other weights
 
 # What DQuaG learns from: clean and spoilt rows in balance, and repair as a side task that must not cost detection.
-_SPOILT_SHARE = 0.5  # of the loss
-_PLANTED_SHARE = 0.8  # of the rows, since a spoilt row teaches more, and has clean cells too
-_REPAIRS = 320  # the most spoilt cells in a minibatch that the repair decoder learns from, shared among the nodes
-_REPAIRS_PER_NODE = (4, 32)
+SPOILT_SHARE = 0.5
+_REPAIRS_PER_NODE = 12  # the most spoilt cells in a minibatch that the repair decoder learns from
 _REPAIR_WEIGHT = 0.1  # of its loss beside the validation decoder's; the DQuaG paper has 1
 _FORGETTING = 16  # a token with this many rows is hidden half of the time
 
@@ -85,7 +69,7 @@ class Minibatches:
     """The clean rows that the networks are fitted on, encoded once.
 
     `tokens` is [node, row], and CDC's `inputs` are [node, input, row]. `rarity` [node, token] is the chance that a
-    token is hidden from DQuaG in training. A minibatch has so many `rows`.
+    token is hidden from DQuaG in training.
     """
 
     encoder: Encoder
@@ -103,15 +87,13 @@ class Minibatches:
             self.tokens[:, here] = encoded.tokens
             self.inputs[:, :, here] = encoded.features[:, :CDC_INPUTS]
             start = here.stop
-        self.rows = _minibatch_rows(len(self.tokens))
-        self._batches_at_once = int(np.clip(_CELLS_AT_ONCE // self.rows // len(self.tokens), *_BATCHES_AT_ONCE))
         self.rarity = np.zeros((len(self.tokens), MAX_TOKENS))
         for rarity, book in zip(self.rarity, self.encoder.codebooks):
             rarity[FIRST_VALUE_TOKEN : book.size] = _FORGETTING / (_FORGETTING + book.token_counts[FIRST_VALUE_TOKEN:])
 
     def batches(self, array: Array) -> tuple[Tensor, ...]:
-        """Cut the last axis, a multiple of `rows` long, into contiguous minibatches on the device."""
-        return to_device(array, self.device).unflatten(-1, (-1, self.rows)).movedim(-2, 0).contiguous().unbind()
+        """Cut the last axis, a multiple of `MINIBATCH_ROWS` long, into contiguous minibatches on the device."""
+        return to_device(array, self.device).unflatten(-1, (-1, MINIBATCH_ROWS)).movedim(-2, 0).contiguous().unbind()
 
     def encode(self, frame: Frame) -> Encoded:
         """Rows that were made from the clean ones, encoded on the device that learns from them."""
@@ -119,17 +101,9 @@ class Minibatches:
             frame = Frame(*upload([frame.values, frame.states], self.device))
         return self.encoder.encode(frame, trained_on=True)
 
-    def prepared[Ready](
-        self, prepare: Callable[[np.ndarray], Ready], batches: int, rng: np.random.Generator
-    ) -> Iterator[Ready]:
-        """What `prepare` makes of the `draws` for so many minibatches. A second thread makes each ahead of its use."""
-        draws = islice(self.draws(rng.spawn(1)[0]), math.ceil(batches / self._batches_at_once))
-        with second_thread() as beside:
-            yield from beside.map(prepare, draws, buffersize=1)
-
     def draws(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Indices of the rows for the next several minibatches, without end, each row as often as any other."""
-        wanted = self.rows * self._batches_at_once
+        wanted = MINIBATCH_ROWS * _BATCHES_PLANTED_AT_ONCE
         waiting = np.empty(0, int)
         while True:
             while len(waiting) < wanted:
@@ -138,19 +112,14 @@ class Minibatches:
             waiting = waiting[wanted:]
 
 
-def _minibatch_rows(nodes: int) -> int:
-    return _WIDE_MINIBATCH_ROWS if nodes > _WIDE else _MINIBATCH_ROWS
-
-
-def planned_steps(rows: int, nodes: int = 1) -> tuple[int, int]:
-    """How many steps DQuaG and CDC each train for on so many rows and nodes.
+def planned_steps(rows: int) -> tuple[int, int]:
+    """How many steps DQuaG and CDC each train for on so many rows.
 
     DQuaG meets fresh errors on each pass. CDC gets fewer, as it would learn few rows by heart.
     """
-    steps_per_pass = rows / _minibatch_rows(nodes)
-    stretch = np.interp(nodes, *_WIDE_STRETCH) if nodes > _WIDE else 1
-    dquag_steps = int(np.clip(_DQUAG_PASSES * steps_per_pass, *np.multiply(_DQUAG_STEPS, stretch)))
-    cdc_steps = int(np.clip(_CDC_PASSES * steps_per_pass, *np.multiply(_CDC_STEPS, stretch)))
+    steps_per_pass = rows / MINIBATCH_ROWS
+    dquag_steps = int(np.clip(_DQUAG_PASSES * steps_per_pass, *_DQUAG_STEPS))
+    cdc_steps = int(np.clip(_CDC_PASSES * steps_per_pass, *_CDC_STEPS))
     return dquag_steps, cdc_steps
 
 
@@ -161,46 +130,34 @@ def fit_dquag(network: DQuaG, minibatches: Minibatches, steps: int, rng: np.rand
     own_columns = [node.column for node in encoder.nodes]
     judged = np.array([node.judged for node in encoder.nodes])[:, None]
     rarity = to_device(minibatches.rarity, minibatches.device)
-    repairs = int(np.clip(_REPAIRS // len(encoder.nodes), *_REPAIRS_PER_NODE))
 
-    def plant(rows: np.ndarray) -> Iterator[tuple[Tensor, ...]]:
-        frame, wrong = corrupter.plant(rows, _PLANTED_SHARE)
-        encoded = minibatches.encode(frame)
-        tokens = torch.as_tensor(encoded.tokens)
-        # A rare token must not become a name by which the network knows a row.
-        forgotten = to_device(rng.random(tuple(tokens.shape)), tokens.device) < rarity.gather(1, tokens)
-        arrays = (
-            tokens.masked_fill(forgotten, CellState.MASKED),
-            encoded.features,
-            (wrong[own_columns] & judged).astype(np.float32),
-            minibatches.tokens[:, rows],
-            _row_weights(wrong.any(0)),
-        )
-        return zip(*map(minibatches.batches, arrays))
+    def batches() -> Iterator[tuple[Tensor, ...]]:
+        for rows in minibatches.draws(rng):
+            frame, wrong = corrupter.plant(rows, SPOILT_SHARE)
+            encoded = minibatches.encode(frame)
+            tokens = torch.as_tensor(encoded.tokens)
+            # A rare token must not become a name by which the network knows a row.
+            forgotten = to_device(rng.random(tuple(tokens.shape)), tokens.device) < rarity.gather(1, tokens)
+            arrays = (
+                tokens.masked_fill(forgotten, CellState.MASKED),
+                encoded.features,
+                (wrong[own_columns] & judged).astype(np.float32),
+                minibatches.tokens[:, rows],
+            )
+            yield from zip(*map(minibatches.batches, arrays))
 
-    def loss_of(tokens: Tensor, features: Tensor, spoilt: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+    def loss_of(tokens: Tensor, features: Tensor, spoilt: Tensor, truth: Tensor) -> Tensor:
         hidden = network.encode(tokens, features)
         cells, whole = network.verdicts(hidden)
-        validation = functional.binary_cross_entropy_with_logits(cells, spoilt, weights, reduction="sum")
-        validation += functional.binary_cross_entropy_with_logits(whole, spoilt.amax(0), weights, reduction="sum")
-        counts, picked = spoilt.topk(repairs)
+        validation = functional.binary_cross_entropy_with_logits(cells, spoilt, reduction="sum")
+        validation += functional.binary_cross_entropy_with_logits(whole, spoilt.amax(0), reduction="sum")
+        counts, picked = spoilt.topk(_REPAIRS_PER_NODE)
         guesses = network.repair(hidden.gather(2, picked[:, None].expand(-1, hidden.shape[1], -1)))
         repair = functional.cross_entropy(guesses, truth.gather(1, picked), reduction="none")
-        return (validation + _REPAIR_WEIGHT * (repair * counts * weights[picked]).sum()) / minibatches.rows
+        return (validation + _REPAIR_WEIGHT * (repair * counts).sum()) / MINIBATCH_ROWS
 
-    # The repair decoder's outputs are tokens, which mean something else for each node.
-    alike = [layer for layer in network.modules() if isinstance(layer, NodeLinear) and layer is not network.repair]
-    with _smoothed([(network.embed, _bumps(encoder))]), pooled(alike if len(encoder.nodes) > _WIDE else ()):
-        batches = chain.from_iterable(minibatches.prepared(plant, steps, rng))
-        optimiser = optimiser_for(network, _decay(minibatches))
-        descend(optimiser, loss_of, batches, steps, _DQUAG_RATE, minibatches.advance)
-
-
-def _row_weights(wrong: np.ndarray) -> np.ndarray:
-    """By which rows that were planted at `_PLANTED_SHARE` count as if at `_SPOILT_SHARE`."""
-    of_wrong = _SPOILT_SHARE / _PLANTED_SHARE
-    of_clean = (1 - of_wrong * wrong.mean()) / (1 - wrong.mean())
-    return np.where(wrong, of_wrong, of_clean).astype(np.float32)
+    with _smoothed([(network.embed, _bumps(encoder))]):
+        descend(_optimiser(network, _decay(minibatches)), loss_of, batches(), steps, _DQUAG_RATE, minibatches.advance)
 
 
 def cdc_batches(
@@ -236,7 +193,7 @@ def fit_cdc(
     def loss_of(tokens: Tensor, inputs: Tensor, wanted: Tensor) -> Tensor:
         predictions = network.predictions(network.contexts(tokens, inputs))
         by_head = [chances.gather(1, wanted[nodes, None]).sum() for nodes, chances in predictions]
-        return -torch.stack(by_head).sum() / minibatches.rows
+        return -torch.stack(by_head).sum() / MINIBATCH_ROWS
 
     bumps = _bumps(minibatches.encoder)
     tables: list[tuple[nn.Module, list[Tensor]]] = [(network.embed, bumps)]
@@ -249,33 +206,25 @@ def fit_cdc(
             head.linear.bias.data[at, : len(counts), 0] = torch.from_numpy(np.log(counts / counts.sum()))
     with _smoothed(tables):
         batches = cdc_batches(minibatches, targets, rng)
-        descend(optimiser_for(network, _decay(minibatches)), loss_of, batches, steps, _CDC_RATE, minibatches.advance)
+        descend(_optimiser(network, _CDC_DECAY), loss_of, batches, steps, _CDC_RATE, minibatches.advance)
 
 
 def _decay(minibatches: Minibatches) -> float:
-    """The fewer the rows, the sooner a network knows them by heart."""
-    return float(np.clip(_DECAY * _DECAY_ROWS / len(minibatches.clean), *_DECAY_LIMITS))
+    """DQuaG's weight decay: the fewer the rows, the sooner a network knows them by heart."""
+    decay = _DQUAG_DECAY * (_DECAY_ROWS / len(minibatches.clean)) ** _DECAY_POWER
+    return float(np.clip(decay, *_DQUAG_DECAY_LIMITS))
 
 
-def optimiser_for(network: DQuaG | CDC | Prefilter, decay: float) -> Optimiser:
-    """Muon for the matrices, and AdamW for all other weights. CDC learns no faster with Muon, and has AdamW alone."""
-
+def _optimiser(network: nn.Module, decay: float) -> torch.optim.Optimizer:
     def decay_of(name: str) -> float:
         """What a token learns for itself, and not with its neighbours, is the likeliest to be noise."""
         return 0 if "bias" in name else _OWN_TOKEN_DECAY * decay if "original" in name else decay
 
-    by_decay: dict[float, list[Tensor]] = {}
-    by_shape: dict[torch.Size, list[Tensor]] = {}
-    for name, weight in network.named_parameters():
-        is_matrix = min(weight.shape[-2:]) > _MOST_SCORES and not any(word in name for word in _NO_MATRICES)
-        if is_matrix and not isinstance(network, CDC):
-            by_shape.setdefault(weight.shape, []).append(weight)
-        else:
-            by_decay.setdefault(decay_of(name), []).append(weight)
-    return Optimiser(
-        *(AdamW(weights, own) for own, weights in by_decay.items()),
-        *(Muon(weights, _MATRIX_DECAY * decay, _MUON_GAIN) for weights in by_shape.values()),
-    )
+    groups: dict[float, list[Tensor]] = {}
+    for name, parameter in network.named_parameters():
+        groups.setdefault(decay_of(name), []).append(parameter)
+    settings = [{"params": parameters, "weight_decay": own} for own, parameters in groups.items()]
+    return torch.optim.AdamW(settings, betas=_BETAS, fused=True)
 
 
 def _bumps(encoder: Encoder) -> list[Tensor]:

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from dqwatch.models.fit.update_rules import Optimiser
 from dqwatch.models.nn.replay import Replay
 
 _WARM_UP = 0.05  # of the steps; set by hand, to steady the first ones and leave most of them for learning
 
 
 def descend(
-    optimiser: Optimiser | torch.optim.Optimizer,
+    optimiser: torch.optim.Optimizer,
     loss_of: Callable[..., Tensor],
     batches: Iterator[Sequence[Tensor]],
     steps: int,
@@ -23,7 +22,7 @@ def descend(
     """Take a step on each of the first `steps` batches, and call `advance` after each.
 
     The learning rate warms up to nearly `rate`, then falls linearly to nothing. A GPU will `replay` the first step,
-    for which one of PyTorch's optimisers must be fused, and `loss_of` must never wait for the device.
+    for which the optimiser must be fused, and `loss_of` must never wait for the device.
     """
 
     device = optimiser.param_groups[0]["params"][0].device

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from threading import Event
 
@@ -22,7 +23,6 @@ from dqwatch.models.fit.distillation import distil_prefilter
 from dqwatch.models.fit.loops import Minibatches, fit_cdc, fit_dquag, planned_steps
 from dqwatch.models.fit.outliers import without_outliers
 from dqwatch.models.fit.smoothing import Smoothing
-from dqwatch.models.fit.threads import second_thread
 from dqwatch.models.methods.base import GRAPH_ROWS, TrainingSet
 from dqwatch.models.methods.hybrid import Hybrid, HybridSettings
 from dqwatch.models.nn.cdc import CDC
@@ -34,7 +34,6 @@ from dqwatch.models.repair.certainty import HeldBackRepair
 from dqwatch.models.repair.witnesses import choose_witnesses
 
 # These are set by hand.
-_MOST_PREFILTER_STEPS = 600  # in one course
 _ROWS_FOR_SET_SIZES = 500  # enough for a mean that is shown in whole percent
 _STRAY_REPAIRS = 0.0005  # of the training rows, `likely` may change this many by one cause in one column
 # `likely` is for data that people type, whose history has typos too. For text, `Column.look_alikes` holds the evidence.
@@ -74,21 +73,18 @@ def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe
     graph = feature_graph(encoder, encoder.encode(fit.sample(GRAPH_ROWS)), recipe.graph)
     dquag = DQuaG(encoder.sizes, torch.from_numpy(graph), CASCADE_CONSTANTS.logit_offset).to(device)
     cdc = CDC(encoder.sizes).to(device)
-    planned = planned_steps(len(fit), len(encoder.nodes))
-    dquag_steps, cdc_steps = (math.ceil(steps * training_set.effort) for steps in planned)
-    prefilter_steps = min(dquag_steps, _MOST_PREFILTER_STEPS)
-    all_steps = dquag_steps + cdc_steps + prefilter_steps
+    dquag_steps, cdc_steps = (math.ceil(steps * training_set.effort) for steps in planned_steps(len(fit)))
     done = count(1)
     abandoned = Event()
 
     def advance() -> None:
         if abandoned.is_set():
             raise InterruptedError
-        training_set.progress(min(next(done) / all_steps, 1))  # the prefilter may need more
+        training_set.progress(next(done) / (2 * dquag_steps + cdc_steps))
 
     minibatches = Minibatches(encoder, fit, device, advance)
     dquag_rng, cdc_rng = training_set.rng.spawn(2)
-    with second_thread() as pool:
+    with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         try:
             beside = pool.submit(fit_cdc, cdc, minibatches, cdc_steps, cdc_rng, Smoothing(encoder))
             fit_dquag(dquag, minibatches, dquag_steps, dquag_rng)
@@ -97,7 +93,7 @@ def _fit(encoder: Encoder, fit: Frame, training_set: TrainingSet, recipe: Recipe
             abandoned.set()
             raise
     teacher = Cascade(encoder, CASCADE_CONSTANTS, dquag, cdc, device)
-    prefilter = distil_prefilter(teacher, minibatches, prefilter_steps, dquag_rng)
+    prefilter = distil_prefilter(teacher, minibatches, dquag_steps, dquag_rng)
     return Cascade(encoder, CASCADE_CONSTANTS, dquag, cdc, device, prefilter)
 
 

@@ -4,14 +4,12 @@ Rows innermost makes every step a long contiguous vector operation or one batche
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 _NEGATIVE_SLOPE = 0.2  # of the attention's LeakyReLU, as in torch-geometric's GATConv
-_MOST_DENSE_NODES = 40  # with more, a CPU adds up the neighbours faster than it multiplies by the whole adjacency
 # How the first weights are drawn, set by hand. What is added to a cell's state starts small.
 _EMBEDDING_DEVIATION = 0.05
 _OUTPUT_GAIN = 0.5
@@ -66,41 +64,16 @@ class GraphAttention(nn.Module):
         messages = self.project(hidden)
         speaker, listener = self.attend(messages).unbind(1)
         speakers = speaker.index_select(0, self.heard.flatten()).view(*self.heard.shape, -1)
-        weights = (functional.leaky_relu(speakers + listener, _NEGATIVE_SLOPE) + self.edge_bias).softmax(0)
-        mean = _WeightedSum.apply if messages.requires_grad else _weighted_sum
-        return mean(messages, weights.unsqueeze(2), self.heard)
-
-
-def _weighted_sum(messages: Tensor, weights: Tensor, heard: Tensor) -> Tensor:
-    """`weights` are [place, node, 1, row], and `heard` [place, node] has each node itself in the first place."""
-    result = messages * weights[0]
-    spare = torch.empty_like(messages)
-    for speakers, weight in zip(heard[1:], weights[1:]):
-        result.addcmul_(torch.index_select(messages, 0, speakers, out=spare), weight)
-    return result
-
-
-class _WeightedSum(torch.autograd.Function):
-    """Autograd would keep a copy of the messages for each place, and make twice as many passes over them."""
-
-    @staticmethod
-    def forward(context: Any, messages: Tensor, weights: Tensor, heard: Tensor) -> Tensor:
-        context.save_for_backward(messages, weights, heard)
-        return _weighted_sum(messages, weights, heard)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
-        (gradient,) = gradients
-        messages, weights, heard = context.saved_tensors
-        of_messages = gradient * weights[0]
-        of_weights = torch.empty_like(weights)
-        spare = gradient * messages
-        torch.sum(spare, 1, keepdim=True, out=of_weights[0])
-        for speakers, weight, of_weight in zip(heard[1:], weights[1:], of_weights[1:]):
-            torch.index_select(messages, 0, speakers, out=spare).mul_(gradient)
-            torch.sum(spare, 1, keepdim=True, out=of_weight)
-            of_messages.index_add_(0, speakers, torch.mul(gradient, weight, out=spare))
-        return of_messages, of_weights, None
+        weights = (
+            (functional.leaky_relu(speakers + listener, _NEGATIVE_SLOPE) + self.edge_bias)
+            .softmax(0)
+            .unsqueeze(2)
+            .unbind()
+        )
+        result = messages * weights[0]
+        for heard, weight in zip(self.heard[1:], weights[1:]):
+            result.addcmul_(messages.index_select(0, heard), weight)
+        return result
 
 
 class GraphIsomorphism(nn.Module):
@@ -118,9 +91,6 @@ class GraphIsomorphism(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         """For each node, a perceptron of the weighted sum of its own and its neighbours' states."""
-        return self.second(self.first(self._sums(hidden.flatten(1)).view_as(hidden)).relu_())
-
-    def _sums(self, states: Tensor) -> Tensor:
-        if states.is_cpu and len(states) > _MOST_DENSE_NODES:
-            return functional.embedding_bag(self.heard, states, mode="sum", per_sample_weights=self.edge_weight)
-        return states.new_zeros(len(states), len(states)).scatter_add(1, self.heard, self.edge_weight) @ states
+        adjacency = hidden.new_zeros(len(hidden), len(hidden)).scatter_add(1, self.heard, self.edge_weight)
+        summed = (adjacency @ hidden.flatten(1)).view_as(hidden)
+        return self.second(self.first(summed).relu_())

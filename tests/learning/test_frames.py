@@ -64,12 +64,6 @@ def test_keys_are_found_among_few_values_and_many(keys, copies):
     assert backend.KeyIndex(np.array(keys)).find(values).tolist() == [*range(len(keys)), *[len(keys)] * 5] * copies
 
 
-def test_the_quick_logarithms_are_those_of_numpy():
-    sizes = np.array([0, 1e-9, 0.3, 1, 1e9, 1e70])
-    np.testing.assert_allclose(backend.log1p(sizes), np.log1p(sizes), rtol=1e-14, atol=1e-15)
-    np.testing.assert_allclose(backend.arcsinh(-sizes), np.arcsinh(-sizes), rtol=1e-14, atol=1e-15)
-
-
 @pytest.mark.parametrize("jitter", [0, 30])
 def test_a_clock_follows_the_median_of_times_in_order_or_not(jitter):
     times = 1e9 + np.arange(200) + jitter * np.random.default_rng(0).random(200)

@@ -6,7 +6,6 @@ from torch import nn
 from torch_geometric.nn import GATConv, GINConv
 
 from dqwatch.models.features.encoding import FEATURES
-from dqwatch.models.nn import layers
 from dqwatch.models.nn.cdc import CDC, CDC_INPUTS
 from dqwatch.models.nn.dquag import DQuaG
 from dqwatch.models.nn.layers import GraphAttention, GraphIsomorphism
@@ -47,21 +46,6 @@ def test_isomorphism_is_gin():
         own.weight.copy_(theirs.weight)
         own.bias.copy_(theirs.bias[:, None])
     assert_same(fast, oracle)
-
-
-def test_the_gradient_of_attention_is_that_of_its_output():
-    layer = GraphAttention(NEIGHBOURS, WIDTH).double()
-    with torch.enable_grad():
-        assert torch.autograd.gradcheck(layer, torch.randn(5, WIDTH, 3, dtype=torch.double, requires_grad=True))
-
-
-def test_isomorphism_on_a_wide_table_is_what_the_whole_adjacency_gives(monkeypatch):
-    layer = GraphIsomorphism(torch.randint(60, (60, 6)), WIDTH)
-    layer.edge_weight.normal_()
-    hidden = torch.randn(60, WIDTH, 3)
-    sparse = layer(hidden)
-    monkeypatch.setattr(layers, "_MOST_DENSE_NODES", 60)
-    torch.testing.assert_close(sparse, layer(hidden))
 
 
 def test_in_a_wide_table_a_screened_cell_hears_its_neighbours_and_no_others():

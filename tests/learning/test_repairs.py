@@ -154,6 +154,8 @@ def test_repairing_a_repaired_record_changes_nothing(model, good_orders, mode):
 
 @pytest.mark.parametrize("factor", [10, 100])
 def test_a_wrong_price_is_flagged_though_the_sums_were_worked_out_from_it(model, good_orders, factor):
+    """No planted error is like this, so it shows whether the networks have learned more than the relations."""
+
     def repriced(order):
         subtotal = round(factor * order["subtotal"], 2)
         total = round(subtotal + order["shipping_fee"] - order["discount"], 2)
