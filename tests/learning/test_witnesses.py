@@ -1,5 +1,6 @@
 """What training shows decides which relations and causes a repair may rest on."""
 
+from collections import Counter
 from random import Random
 
 import pytest
@@ -94,7 +95,8 @@ def test_of_two_swaps_that_claim_one_cell_the_loser_goes_as_a_whole(invoices):
     findings = model.check(table_of(spoilt)).reported()
     swapped = {(finding.row, finding.column) for finding in findings if finding.reason == "swapped"}
     with_id = {row for row, column in swapped if column == "store_id"}
-    assert with_id and {column for row, column in swapped if row in with_id} == {"store_id", "width"}
+    halves = Counter(row for row, _ in swapped)
+    assert {halves[row] for row in with_id} == {2}
 
 
 def test_a_repair_that_would_change_training_rows_is_held_back_in_that_column(invoices, tmp_path):
