@@ -57,15 +57,12 @@ def test_a_long_key_over_many_children_takes_memory_in_proportion(model, good_or
 
 
 def test_a_record_that_is_wrong_all_over_gets_few_findings_and_no_repair():
-    """Most cells break a rule, since how many of sixty odd numbers the networks flag is a matter of the seed."""
-
-    def table(rows, factor=1, lost=0):
-        numbers = {f"n{at}": factor * rng.integers(50, 99, rows) for at in range(60)}
-        return pa.table(numbers | {f"n{at}": pa.nulls(rows, pa.int64()) for at in range(lost)})
+    def table(rows, factor=1):
+        return pa.table({f"n{at}": factor * rng.integers(50, 99, rows) for at in range(60)})
 
     rng = np.random.default_rng(0)
     model = train(table(250))
-    report = capped(lambda: model.check(table(200, 100, lost=MOST_FINDINGS + 1), LIKELY), 40)
+    report = capped(lambda: model.check(table(200, 100), LIKELY), 40)
     assert len(report.reported()) == 200 * MOST_FINDINGS
     assert report.reported()[MOST_FINDINGS - 1].explanation.endswith("more cells of this record are flagged too")
     assert not any(finding.suggested for finding in report.reported())
