@@ -29,6 +29,8 @@ def run_folder(cluster: Cluster, folder: ModelFolder, options: TopicOptions, hos
 
 def run(job: Job, host: str, port: int, stop: Event, announce: Callable[[str], object] = _log_address) -> None:
     """Run the job and serve its metrics until `stop` is set. `announce` gets the server's URL at the start."""
+    # Only a topic that is alone is quick enough to gain by this. In a folder, each would hold up the others' start.
+    job.processor.model.warm_up()
     health = Health()
     with serving(status_routes(job.processor, health), host, port) as address:
         supervise(job, health, stop, lambda: announce(address))

@@ -12,6 +12,7 @@ _TICK_SECONDS = 0.1  # set by hand, as short as the shortest --window-seconds
 
 def serve(processor: Processor, host: str, port: int, token: str | None, body_limit: int, stop: Event) -> None:
     """Answer HTTP requests until `stop` is set. Raises `LastingError` once no record can be handled."""
+    processor.model.warm_up()
     service = Service(processor, token, body_limit)
     health = Health(ready=True)
     with serving([*service.routes(), *status_routes(processor, health)], host, port, body_limit) as address:

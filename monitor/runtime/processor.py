@@ -69,7 +69,6 @@ class Processor:
         return self._router.memory
 
     def _router_for(self, model: TrainedModel) -> Router:
-        model.warm_up()
         return Router(model, self.settings, self._codec, self.metrics.timing)
 
     def _use(self, router: Router) -> None:
